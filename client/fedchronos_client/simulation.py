@@ -11,6 +11,7 @@ from filelock import FileLock
 from flwr.app import Message, MessageType
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, kind_of, up_to
 from fedchronos.models.backbone import load_backbone
 from fedchronos.paper import preprocessed
 from fedchronos.privacy.masks import MaskKey
@@ -38,7 +39,9 @@ def _user_secret() -> bytes:
 
 
 def _prices_bytes(prices: pd.DataFrame) -> bytes:
-    columns = prices[["commodity", "date", "price"]].astype({"commodity": str, "date": "datetime64[s]"})
+    kind = kind_of(prices)
+    name = "building" if kind is LOADS else "commodity"
+    columns = prices[[name, kind.time, kind.value]].astype({name: str, kind.time: "datetime64[s]"})
     return pd.util.hash_pandas_object(columns, index=False).to_numpy().tobytes()
 
 
@@ -62,7 +65,7 @@ class Simulation:
         settings = self._run.record.settings
         if settings.preset == "paper" and self.preprocesses:
             return preprocessed(prices, settings.until)
-        return prices[prices["date"] <= pd.Timestamp(settings.until)]
+        return up_to(prices, settings.until)
 
     def _salt_file(self, name: str) -> Path:
         return self._run.scratch / site_id(name)

@@ -25,7 +25,7 @@ def baseline_forecasts(
     panel = Panel.of(prices, mend_typos=False)
     report, origin = panel.cases(origins)
     # Each context ends on its origin, so the days since the last report are missing days at its end.
-    gaps = np.minimum(origin - panel.day[report], days // 2)
+    gaps = np.minimum(origin - panel.time[report], days // 2)
     rows = zip(panel.history(report, days).exp().numpy(), gaps, strict=True)
     contexts = np.stack([np.pad(row[gap:], (0, gap), constant_values=np.nan) for row, gap in rows])
     parts = [baseline(contexts[first : first + 32]) for first in progress(range(0, len(contexts), 32), name)]

@@ -21,12 +21,12 @@ def scored_days(forecasts: Forecasts) -> pd.DataFrame:
     counts = panel.latest(panel.owner[report], forecasts.origin + forecasts.quantiles.shape[1]) - report
     case = np.arange(len(report)).repeat(counts)
     later = report[case] + 1 + np.arange(len(case)) - (np.cumsum(counts) - counts)[case]
-    ahead, price = panel.day[later] - forecasts.origin[case], panel.price[later]
+    ahead, price = panel.time[later] - forecasts.origin[case], panel.value[later]
     miss = price[:, None] - forecasts.quantiles[case, ahead - 1]
     # MASE's unit: the mean change from one report to the next, up to the origin.
-    travelled = pd.Series(panel.price).groupby(panel.owner).diff().abs().fillna(0).groupby(panel.owner).cumsum()
+    travelled = pd.Series(panel.value).groupby(panel.owner).diff().abs().fillna(0).groupby(panel.owner).cumsum()
     step = (travelled / pd.Series(panel.rank)).where(travelled > 0).to_numpy()
-    naive = np.abs(price - panel.price[report[case]])
+    naive = np.abs(price - panel.value[report[case]])
     return pd.DataFrame(
         {
             "series": panel.owner[later],

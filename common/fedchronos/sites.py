@@ -1,21 +1,24 @@
-"""Which rows are one site's: a market, within its state."""
+"""Which rows are one site's: a market within its state, or a campus, or a building that is on none."""
 
 import hashlib
 
 import pandas as pd
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, kind_of
 from fedchronos.protocol import MOST_SITES
 
 
-def split_sites(prices: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Return each market's rows under its site name, in the order of the names."""
-    groups = prices.groupby(["market", "state"], observed=True)
+def split_sites(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return each site's rows under its name, in the order of the names."""
+    kind = kind_of(table)
+    keys = ["site", table["building"].where(table["site"] == "", "")] if kind is LOADS else ["market", "state"]
+    groups = table.groupby(keys, observed=True)
     if groups.ngroups > MOST_SITES:
         raise FedChronosError(
-            f"{groups.ngroups:,} markets are more than the {MOST_SITES:,} sites a run can have: use --top"
+            f"{groups.ngroups:,} {kind.sites} are more than the {MOST_SITES:,} that a run can have: use --top"
         )
-    sites = {f"{market} [{state}]" if state else str(market): rows for (market, state), rows in groups}
+    sites = {f"{name} [{within}]" if name and within else name or within: rows for (name, within), rows in groups}
     return {name: sites[name] for name in sorted(sites)}
 
 

@@ -27,9 +27,9 @@ def test_windows_hold_their_own_series_days_and_nothing_else(markets, until):
     panel = Panel.of(
         pd.concat(table(sorted(days), 1000.0 * (n + 1) + np.sort(list(days)), str(n)) for n, days in enumerate(markets))
     )
-    reports = np.arange(len(panel.day))
+    reports = np.arange(len(panel.time))
     windows = torch.cat([panel.history(reports, 30), panel.future(reports, 20, until)], 1).exp()
-    for window, owner, today, rank in zip(windows, panel.owner, panel.day, panel.rank, strict=True):
+    for window, owner, today, rank in zip(windows, panel.owner, panel.time, panel.rank, strict=True):
         oldest = today if rank < 4 else 0  # the first reports are not looked back on until they are settled
         expected = [
             1000 * (owner + 1) + day if day in markets[owner] and oldest <= day <= max(today, until) else np.nan

@@ -6,7 +6,7 @@ from peft import PeftModel
 from fedchronos.errors import FedChronosError
 from fedchronos.models.backbone import choose_device, training_dtype
 from fedchronos.models.bolt import Bolt
-from fedchronos.models.loading import load_for_peft, load_pipeline
+from fedchronos.models.loading import load_for_peft
 from fedchronos.models.source import DEFAULT_MODEL, find_model
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
@@ -31,7 +31,7 @@ def distance(ours, theirs):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.15)])
 def test_outputs_and_gradients_are_those_of_the_library_under_peft(tmp_path, device, dtype, tolerance):
     folder = find_model(DEFAULT_MODEL).folder
-    backbone = Bolt(load_pipeline(folder), torch.device(device), dtype)
+    backbone = Bolt(folder, torch.device(device), dtype)
     adapter, (context, target) = adapter_for(backbone, 0), windows(8, 250)
     backbone.layout.write(adapter, tmp_path, DEFAULT_MODEL)
     stock = PeftModel.from_pretrained(load_for_peft(folder), tmp_path, is_trainable=True, torch_device="cpu").eval()
@@ -49,7 +49,7 @@ def test_outputs_and_gradients_are_those_of_the_library_under_peft(tmp_path, dev
 
 
 def test_each_site_of_a_pass_gets_its_own_adapter(small_model):
-    backbone = Bolt(load_pipeline(small_model), torch.device("cpu"), torch.float32)
+    backbone = Bolt(small_model, torch.device("cpu"), torch.float32)
     adapters, (context, _) = torch.tensor(np.stack([adapter_for(backbone, seed) for seed in range(3)])), windows(6, 64)
     together = backbone.quantiles(context, adapters)
     in_turn = torch.cat(
@@ -60,7 +60,7 @@ def test_each_site_of_a_pass_gets_its_own_adapter(small_model):
 
 
 def test_a_constant_context_does_not_explode_the_loss(small_model):
-    backbone = Bolt(load_pipeline(small_model), torch.device("cpu"), torch.float32)
+    backbone = Bolt(small_model, torch.device("cpu"), torch.float32)
     adapter = torch.tensor(backbone.layout.fresh(0))[None]
     assert backbone.loss(torch.full((1, 64), 1000.0), torch.full((1, 64), 1010.0), adapter) < 1000
 

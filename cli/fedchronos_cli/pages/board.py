@@ -60,8 +60,8 @@ def _card(forecasts: Forecasts, case: int, today: date, records: dict[int, str])
         "market": ", ".join(filter(None, (names["market"], names["state"]))),
         "commodity": names["commodity"],
         "unit": names["unit"].replace("/", " per "),
-        "last_price": money(panel.price[report]),
-        "last_date": panel.day[report].astype("datetime64[D]").item(),
+        "last_price": money(panel.value[report]),
+        "last_date": panel.time[report].astype("datetime64[D]").item(),
         "outlook": [
             (days, today + timedelta(days), *map(money, forecasts.quantiles[case, days - 1, ::4]))
             for days in DAYS_AHEAD

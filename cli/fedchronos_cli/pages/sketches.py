@@ -14,15 +14,15 @@ DAYS_SHOWN, SERIES_SHOWN = 180, 6
 def sketch(forecasts: Forecasts, case: int, *, with_outcome: bool) -> Sketch:
     panel, report, origin = forecasts.panel, forecasts.report[case], forecasts.origin[case]
     own = np.arange(report - panel.rank[report], (panel.last[panel.owner[report]] if with_outcome else report) + 1)
-    days = panel.day[own] - origin
+    days = panel.time[own] - origin
     # A typing error would flatten the whole chart; a stale series still shows its last reports.
-    shown = (days >= min(-DAYS_SHOWN, panel.day[report] - origin - 30)) & (days <= forecasts.quantiles.shape[1])
+    shown = (days >= min(-DAYS_SHOWN, panel.time[report] - origin - 30)) & (days <= forecasts.quantiles.shape[1])
     shown &= ~panel.suspect[own]
     names = panel.series.iloc[panel.owner[report]]
     return Sketch(
         title=f"{names['commodity']}, {names['market']}" + (f" ({names['unit']})" if names["unit"] else ""),
         days=days[shown].tolist(),
-        prices=panel.price[own[shown]].tolist(),
+        prices=panel.value[own[shown]].tolist(),
         band=forecasts.quantiles[case, :, ::4].astype(float).round(4).tolist(),
     )
 

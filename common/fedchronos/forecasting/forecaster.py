@@ -81,8 +81,8 @@ class Forecasts:
                 run_share=self.run_share,
                 trust=self.trust,
                 flags=self.flags,
-                last_date=self.panel.day[self.report].astype("datetime64[D]"),
-                last_price=self.panel.price[self.report],
+                last_date=self.panel.time[self.report].astype("datetime64[D]"),
+                last_price=self.panel.value[self.report],
             )
             .iloc[np.arange(cases).repeat(horizon)]
             .reset_index(drop=True)
@@ -95,11 +95,11 @@ class Forecasts:
 
 def _flags(panel: Panel, report: np.ndarray, origin: np.ndarray) -> dict[str, np.ndarray]:
     year_before = np.maximum(
-        panel.latest(panel.owner[report], panel.day[report] - 365), report - panel.rank[report] - 1
+        panel.latest(panel.owner[report], panel.time[report] - 365), report - panel.rank[report] - 1
     )
     return {
         "thin": report - year_before < THIN_REPORTS,
-        "stale": origin - panel.day[report] > STALE_DAYS,
+        "stale": origin - panel.time[report] > STALE_DAYS,
         "suspect-price": panel.suspect[report],
     }
 
@@ -134,7 +134,7 @@ class Forecaster:
         report, origin = panel.cases(origins)
         if not len(report):
             raise FedChronosError(
-                f"the first price is from {panel.day.min().astype('datetime64[D]')}, after the origin"
+                f"the first price is from {panel.time.min().astype('datetime64[D]')}, after the origin"
             )
         if not quietly:
             self._say_what_came_too_late(origin)
@@ -181,7 +181,7 @@ class Forecaster:
         """Backtest each case on days up to its origin that the prior, or the run, did not train on."""
         starts = (origin[:, None] // PAST_STRIDE - np.arange(PAST_FORECASTS)) * PAST_STRIDE
         earlier = panel.latest(panel.owner[report, None], starts)
-        day = panel.day[earlier]
+        day = panel.time[earlier]
         valid = (earlier >= 0) & (starts - day < PAST_STRIDE) & (day >= self.prior_from) & (earlier < report[:, None])
         valid &= panel.rank[earlier] >= TYPO_JUDGES
         truth = torch.full((*valid.shape, DEFAULT_HORIZON), torch.nan)
@@ -221,7 +221,7 @@ class Forecaster:
         use_run = modelled & verdict.use_run.numpy() & (origin >= self.run.used_from if self.run else False)
         trust, width = verdict.trust * torch.from_numpy(modelled), verdict.width * torch.from_numpy(extra_width).float()
         share = use_run * (run_share(torch.from_numpy(panel.age[report])).numpy() if self.finishes else np.float32(1))
-        moves, delay = torch.zeros(len(report), horizon, len(LEVELS)), torch.from_numpy(origin - panel.day[report])
+        moves, delay = torch.zeros(len(report), horizon, len(LEVELS)), torch.from_numpy(origin - panel.time[report])
         run_adapter = self.run.adapter if self.run else None
         for weight, adapter in ((share, run_adapter), (modelled - share, self.prior.starter), (~modelled, None)):
             if len(cases := np.flatnonzero(weight)):

@@ -27,7 +27,7 @@ def seen_from(curves: np.ndarray, days: np.ndarray) -> np.ndarray:
 
 def weekly_changes(panel: Panel, commodity: np.ndarray) -> pd.DataFrame:
     """Average the markets' change of log price per week and commodity, of which each series has one."""
-    reports = pd.DataFrame({"series": panel.owner, "week": panel.day // 7, "log_price": panel.settled})
+    reports = pd.DataFrame({"series": panel.owner, "week": panel.time // 7, "log_price": panel.settled})
     weeks = reports.groupby(["series", "week"], as_index=False)["log_price"].median()
     steps = weeks.groupby("series")[["week", "log_price"]].diff()
     weeks["change"] = steps["log_price"].clip(-LARGEST_WEEKLY_CHANGE, LARGEST_WEEKLY_CHANGE)

@@ -31,7 +31,7 @@ class Windows:
 
     @cached_property
     def _curves_from_today(self) -> Tensor:
-        return torch.from_numpy(seen_from(self.curves, self.panel.day[self.reports]))
+        return torch.from_numpy(seen_from(self.curves, self.panel.time[self.reports]))
 
     def _relative(self, log_prices: Tensor, days_back: np.ndarray | None = None) -> Tensor:
         distance = log_prices - self.anchor

@@ -11,12 +11,13 @@ from fedchronos.errors import FedChronosError
 from fedchronos.models.source import ModelSource
 
 LEVELS = tuple(level / 10 for level in range(1, 10))
-# The library's pipeline for a model: our module and class for it, imported on demand since chronos takes seconds.
+# The library's class for a model: our module and class for it, imported on demand since chronos takes seconds.
 BACKBONES = {
     "ChronosPipeline": ("chronos_t5", "ChronosT5"),
     "ChronosBoltPipeline": ("bolt", "Bolt"),
     "Chronos2Pipeline": ("chronos2", "Chronos2"),
     "Chronos3Pipeline": ("chronos3", "Chronos3"),
+    "TinyTimeMixerForPrediction": ("ttm", "TinyTimeMixer"),
 }
 NOT_TRAINABLE = "Chronos-3 cannot be fine-tuned; `fedchronos forecast --model` uses it as it is"
 LEAST_RELATIVE_SCALE = 1e-3
@@ -83,9 +84,7 @@ def load_backbone(source: ModelSource, device: str = "auto", *, training: bool =
     """Load a model. Forecasts stay in float32: bfloat16 would round them differently from batch to batch."""
     place = choose_device(device)
     if source.pipeline not in BACKBONES:
-        raise FedChronosError(f"{source.name} is no Chronos-T5, Chronos-Bolt, Chronos-2 or Chronos-3 model")
+        raise FedChronosError(f"{source.name} is no Chronos-T5, Chronos-Bolt, Chronos-2, Chronos-3 or TTM model")
     module, name = BACKBONES[source.pipeline]
-    from fedchronos.models.loading import load_pipeline
-
     backbone = getattr(import_module(f"fedchronos.models.{module}"), name)
-    return backbone(load_pipeline(source.folder), place, training_dtype(place) if training else torch.float32)
+    return backbone(source.folder, place, training_dtype(place) if training else torch.float32)

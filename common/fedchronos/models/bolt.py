@@ -1,13 +1,14 @@
 """Chronos-Bolt: the library's model and loading, with its two T5 stacks swapped for faster ones."""
 
 import copy
-from typing import Any
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from fedchronos.errors import FedChronosError
 from fedchronos.models.backbone import LEVELS, floored_scale, pinball
+from fedchronos.models.loading import load_pipeline
 from fedchronos.models.site_lora import adapted_modules, layout_of
 from fedchronos.models.t5 import Encoder, Factors, OneTokenDecoder
 
@@ -17,7 +18,8 @@ class Bolt:
 
     sampled = False
 
-    def __init__(self, pipeline: Any, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        pipeline = load_pipeline(folder)
         model = pipeline.inner_model
         config = model.chronos_config
         if tuple(config.quantiles) != LEVELS or model.config.feed_forward_proj != "relu" or not config.use_reg_token:

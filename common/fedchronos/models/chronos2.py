@@ -1,13 +1,14 @@
 """Chronos-2, with every window as a group of its own, so that no series sees another."""
 
 import math
-from typing import Any
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from fedchronos.errors import FedChronosError
 from fedchronos.models.backbone import LEVELS, floored_scale, pinball
+from fedchronos.models.loading import load_pipeline
 from fedchronos.models.site_lora import SiteLora
 from fedchronos.settings import DEFAULT_HORIZON
 
@@ -18,7 +19,8 @@ class Chronos2(SiteLora):
     sampled = False
     horizon = DEFAULT_HORIZON
 
-    def __init__(self, pipeline: Any, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        pipeline = load_pipeline(folder)
         # Its second layer of each block attends across windows, and so has time first.
         super().__init__(pipeline.inner_model, device, dtype, window_axis=lambda name: int(".layer.1." in name))
         config = self.model.chronos_config

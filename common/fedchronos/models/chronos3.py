@@ -1,6 +1,6 @@
 """Chronos-3, through its public pipeline. Its library cannot fine-tune it, so its adapter is empty."""
 
-from typing import Any
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -8,6 +8,7 @@ from torch import Tensor
 from fedchronos.adapter import AdapterLayout
 from fedchronos.errors import FedChronosError
 from fedchronos.models.backbone import LEVELS, NOT_TRAINABLE
+from fedchronos.models.loading import load_pipeline
 from fedchronos.settings import DEFAULT_HORIZON
 
 
@@ -18,7 +19,8 @@ class Chronos3:
     horizon = DEFAULT_HORIZON
     layout = AdapterLayout(())
 
-    def __init__(self, pipeline: Any, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        pipeline = load_pipeline(folder)
         self._pipeline, self.device = pipeline, device
         pipeline.model.to(device)
 

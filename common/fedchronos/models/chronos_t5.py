@@ -1,12 +1,13 @@
 """Chronos-T5, the FedChronos paper's model: values as tokens, cross-entropy, and quantiles of sampled paths."""
 
-from typing import Any
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from fedchronos.models.backbone import LEVELS
+from fedchronos.models.loading import load_pipeline
 from fedchronos.models.site_lora import SiteLora
 
 WINDOWS_SAMPLED_AT_ONCE = 4
@@ -18,7 +19,8 @@ class ChronosT5(SiteLora):
 
     sampled = True
 
-    def __init__(self, pipeline: Any, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+        pipeline = load_pipeline(folder)
         super().__init__(pipeline.inner_model, device, dtype)
         self._tokenizer, self._config = pipeline.tokenizer, pipeline.model.config
         self.horizon = int(self._config.prediction_length)

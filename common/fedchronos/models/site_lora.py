@@ -1,4 +1,4 @@
-"""One LoRA adapter per site inside any library model, by swapping its q and v projections."""
+"""One LoRA adapter per site inside any library model, by swapping some of its linear layers."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ from fedchronos.adapter import AdapterLayout
 _FACTORS: ContextVar[tuple[Tensor, ...]] = ContextVar("factors")
 
 
-def adapted_modules(model: nn.Module) -> dict[str, Any]:
-    return {name: module for name, module in model.named_modules() if name.endswith((".q", ".v"))}
+def adapted_modules(model: nn.Module, targets: tuple[str, ...] = (".q", ".v")) -> dict[str, Any]:
+    return {name: module for name, module in model.named_modules() if name.endswith(targets)}
 
 
 def layout_of(modules: dict[str, Any]) -> AdapterLayout:
@@ -41,11 +41,13 @@ class _SiteLinear(nn.Module):
 class SiteLora:
     """The part of a ``Backbone`` that all models without a faster path of their own share."""
 
+    targets: tuple[str, ...] = (".q", ".v")
+
     def __init__(
         self, model: Any, device: torch.device, dtype: torch.dtype, window_axis: Callable[[str], int] = lambda _: 0
     ) -> None:
         self.model, self.device, self.dtype = model.requires_grad_(False).eval().to(device), device, dtype
-        self._modules = adapted_modules(model)
+        self._modules = adapted_modules(model, self.targets)
         self.layout = layout_of(self._modules)
         scale = self.layout.alpha / self.layout.rank
         for number, (name, linear) in enumerate(self._modules.items()):

@@ -9,6 +9,7 @@ from pathlib import Path
 from fedchronos.errors import FedChronosError
 
 DEFAULT_MODEL = "amazon/chronos-bolt-tiny"
+TTM = "TinyTimeMixerForPrediction"
 FILES = ("config.json", "model.safetensors")
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 class ModelSource:
     name: str
     folder: Path
-    pipeline: str  # the class that the chronos library runs it with; empty for any other model
+    pipeline: str  # the class that its library runs it with; empty for any other model
     sha256: str  # of the weights: a model is the same under any name, and another one under the same name
 
 
@@ -45,4 +46,6 @@ def find_model(name: str) -> ModelSource:
     except (OSError, ValueError, TypeError) as error:
         raise FedChronosError(f"{name} is not a model with {' and '.join(FILES)}: {error}") from error
     pipeline = config.get("chronos_pipeline_class", "ChronosPipeline") if "chronos_config" in config else ""
+    if config.get("architectures") == [TTM]:
+        pipeline = TTM
     return ModelSource(str(folder) if local else name, folder, pipeline, sha256)

@@ -26,7 +26,7 @@ def _year(days: np.ndarray) -> np.ndarray:
 class Archive:
     def __init__(self, prices: pd.DataFrame, horizon: int) -> None:
         self.panel = panel = Panel.of(prices)
-        self.until, self._horizon = int(panel.day.max()), horizon
+        self.until, self._horizon = int(panel.time.max()), horizon
         self.reports = np.flatnonzero(teachable(panel, self.until, horizon))
         if not len(self.reports):
             raise FedChronosError(
@@ -36,7 +36,7 @@ class Archive:
         self._commodity, _ = pd.factorize(names.map(commodity_key))
         changes = weekly_changes(panel, self._commodity)
         changes["year"] = _year(changes["week"].to_numpy() * 7 + 3)
-        self._years = np.arange(_year(panel.day).min(), _year(panel.day + horizon).max() + 1)
+        self._years = np.arange(_year(panel.time).min(), _year(panel.time + horizon).max() + 1)
         self.seasons: dict[str, list[float]] = {}
         curves_without = []
         for number, name in enumerate(names.groupby(self._commodity).first()):
@@ -45,7 +45,7 @@ class Archive:
             curves_without.append([fit_curve(own[own["year"] != year]) for year in self._years])
         self._curves_without = np.array(curves_without)
         crop = self._commodity[panel.owner[self.reports]]
-        crop_year = crop * len(self._years) + _year(panel.day[self.reports]) - self._years[0]
+        crop_year = crop * len(self._years) + _year(panel.time[self.reports]) - self._years[0]
         odds = np.bincount(crop_year)[crop_year] ** (YEAR_POWER - 1)
         self._odds = np.cumsum(odds / np.bincount(crop, odds)[crop] * np.bincount(crop)[crop] ** COMMODITY_POWER)
 
@@ -54,7 +54,7 @@ class Archive:
 
     def windows(self, reports: np.ndarray, hidden: np.ndarray, memory: np.ndarray | None = None) -> Windows:
         """Give each window the curve fitted without its own year, or none where ``hidden``."""
-        year = _year(self.panel.day[reports] + self._horizon // 2) - self._years[0]
+        year = _year(self.panel.time[reports] + self._horizon // 2) - self._years[0]
         curves = self._curves_without[self._commodity[self.panel.owner[reports]], year]
         return Windows(self.panel, reports, curves * ~hidden[:, None], memory)
 

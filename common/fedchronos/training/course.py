@@ -26,10 +26,10 @@ HALF_EVIDENCE_YEARS = 4.0
 
 def teachable(panel: Panel, until: int, horizon: int) -> np.ndarray:
     """Mark the reports that have some past, and a later report within the horizon and by ``until``."""
-    following = np.roll(panel.day, -1)
+    following = np.roll(panel.time, -1)
     has_next = np.roll(panel.owner, -1) == panel.owner
     has_next[-1] = False
-    return has_next & (panel.rank >= LEAST_EARLIER_REPORTS) & (following <= np.minimum(panel.day + horizon, until))
+    return has_next & (panel.rank >= LEAST_EARLIER_REPORTS) & (following <= np.minimum(panel.time + horizon, until))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Course:
     @property
     def evidence(self) -> float:
         """The share of its update that a site can vouch for, from 0 towards 1."""
-        years = len(np.unique(self.panel.day[self.reports] // 30)) * 30 / YEAR_DAYS
+        years = len(np.unique(self.panel.time[self.reports] // 30)) * 30 / YEAR_DAYS
         return years**2 / (years**2 + HALF_EVIDENCE_YEARS**2)
 
     def steps(self, lesson: Lesson) -> int:
@@ -81,7 +81,7 @@ class Course:
     def _held_back(self) -> Batch | None:
         """A fixed, even sample of the windows whose targets all lie after the training days."""
         known = teachable(self.panel, self.judge_until, self.recipe.backbone.horizon)
-        reports = np.flatnonzero(known & (self.panel.day >= self.train_until))
+        reports = np.flatnonzero(known & (self.panel.time >= self.train_until))
         if not len(reports):
             return None
         sample = reports[:: math.ceil(len(reports) / HELD_BACK_WINDOWS)]
