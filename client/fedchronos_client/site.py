@@ -18,7 +18,7 @@ from fedchronos.privacy.accounting import release_cost
 from fedchronos.privacy.masks import MaskKey
 from fedchronos.privacy.release import Entropy, clipped, gaussian, seal
 from fedchronos.protocol import Lesson, Refusal, RefusedError, Reply, Request
-from fedchronos.simulated import LAST_DAY, simulate_prices
+from fedchronos.simulated import LAST_DAY, rehearsal_table
 from fedchronos.sites import site_id
 from fedchronos.training.course import Course
 from fedchronos.training.trainer import in_groups, train
@@ -44,10 +44,9 @@ class Model:
         return torch.tensor(self.prior.directions, dtype=torch.float32, device=self.backbone.device)
 
     def rehearse(self, lesson: Lesson) -> None:
-        """Take a step on made-up prices. A private run hides a failure to train, so it must show beforehand."""
-        course = Course.of(
-            simulate_prices(markets=1, years=1), self.prior, self.backbone, lesson.but(until=LAST_DAY, held_back_days=0)
-        )
+        """Take a step on made-up series. A private run hides a failure to train, so it must show beforehand."""
+        table = rehearsal_table(self.prior.card.kind)
+        course = Course.of(table, self.prior, self.backbone, lesson.but(until=LAST_DAY, held_back_days=0))
         assert course is not None
         try:
             train(course.recipe, self.prior.starter, [course.batches(lesson.batch_size, [0])], [lesson.learning_rate])
