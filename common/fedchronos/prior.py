@@ -15,6 +15,7 @@ from safetensors.numpy import save
 from fedchronos.adapter import AdapterLayout
 from fedchronos.commodities import find_commodity
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import KindName
 from fedchronos.models.source import ModelSource, find_model
 from fedchronos.records import Record
 from fedchronos.storage import read_arrays, read_record, write_atomically, write_record
@@ -26,6 +27,7 @@ CURVE_SIZE = 10
 
 class PriorCard(Record):
     format: int = 1
+    kind: KindName = "prices"
     model: str
     model_sha256: str
     until: date | None = None  # the last day of any price that it learned from
