@@ -1,4 +1,5 @@
-from itertools import repeat
+from itertools import count, repeat
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from fedchronos.forecasting.windows import Windows
 from fedchronos.models.backbone import load_backbone
 from fedchronos.panel import Panel
 from fedchronos.prior import Prior
-from fedchronos.training.trainer import train
+from fedchronos.training.trainer import WEIGHT_DECAY, train
 
 
 @pytest.mark.parametrize("confined", [False, True])
@@ -30,3 +31,25 @@ def test_training_sites_in_one_pass_equals_training_them_in_turn(prices, small_p
     together = updates(batches)
     np.testing.assert_allclose(together, np.concatenate([updates([batch]) for batch in batches]), atol=5e-5)
     assert np.abs(together[0] - together[1]).max() > 1e-3
+
+
+def test_the_steps_are_those_of_pytorchs_adamw_and_each_draws_one_batch():
+    def loss(batch, adapters):
+        return (adapters - batch["goal"]).square().sum(1)
+
+    def batch(step):
+        return {"goal": torch.randn(1, 5, generator=torch.Generator().manual_seed(step))}
+
+    rates, drawn = [0.3, 0.1, 0.5, 0.2], count()
+    objective = SimpleNamespace(backbone=SimpleNamespace(device=torch.device("cpu")), loss=loss)
+    ours, _ = train(objective, np.zeros(5, np.float32), [map(batch, drawn)], rates)
+
+    theirs = torch.zeros(1, 5, requires_grad=True)
+    optimiser = torch.optim.AdamW([theirs], weight_decay=WEIGHT_DECAY)
+    for step, rate in enumerate(rates):
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        loss(batch(step), theirs).backward()
+        optimiser.step()
+    np.testing.assert_allclose(ours, theirs.detach(), atol=1e-6)
+    assert next(drawn) == len(rates)

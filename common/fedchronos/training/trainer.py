@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
-from fedchronos.forecasting.recipes import Batch, Recipe
+from fedchronos.forecasting.recipes import Batch
+from fedchronos.models.backbone import Backbone
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,12 +18,49 @@ WEIGHT_DECAY = 0.01
 GPU_WINDOWS_AT_ONCE = 4096
 
 
+class Objective(Protocol):
+    """What training needs of a recipe."""
+
+    @property
+    def backbone(self) -> Backbone: ...
+
+    def loss(self, batch: Batch, adapters: Tensor) -> Tensor:
+        """Return the [windows] training loss."""
+
+
+class _AdamW:
+    """PyTorch's AdamW on one tensor, by its function: its class imports the compiler, which takes seconds."""
+
+    def __init__(self, weights: Tensor) -> None:
+        self.weights, self.steps = weights, weights.new_zeros(())
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+
+    def descend(self, loss: Tensor, rate: float) -> None:
+        (gradient,) = torch.autograd.grad(loss, self.weights)
+        adamw(
+            [self.weights.detach()],
+            [gradient.contiguous()],
+            [self.mean],
+            [self.square],
+            [],
+            [self.steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=WEIGHT_DECAY,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
 def join(batches: Sequence[Batch], device: torch.device) -> Batch:
     return {name: torch.cat([batch[name] for batch in batches]).to(device) for name in batches[0]}
 
 
 def train(
-    recipe: Recipe,
+    recipe: Objective,
     start: np.ndarray,
     streams: Sequence[Iterator[Batch]],
     learning_rates: Collection[float],
@@ -39,7 +78,7 @@ def train(
     device = recipe.backbone.device
     origin = torch.tensor(start, device=device)
     updates = origin.new_zeros(len(streams), len(start if directions is None else directions), requires_grad=True)
-    optimiser = torch.optim.AdamW([updates], weight_decay=WEIGHT_DECAY, fused=True)
+    optimiser = _AdamW(updates)
     last = torch.tensor(stops or [len(learning_rates)] * len(streams), device=device)
     result, total = torch.zeros_like(updates), origin.new_zeros(len(streams))
     for step, rate in enumerate(learning_rates):
@@ -47,10 +86,7 @@ def train(
         batch = join([next(stream) for stream in streams], device)
         losses = recipe.loss(batch, origin + change).view(len(streams), -1).mean(1)
         proximal = proximal_mu / 2 * change.square().sum() if proximal_mu else 0
-        optimiser.zero_grad()
-        (losses.sum() + proximal).backward()
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.step()
+        optimiser.descend(losses.sum() + proximal, rate)
         result = torch.where(step < last[:, None], updates.detach(), result)
         total += torch.where(step < last, losses.detach(), 0)
     return result.cpu().numpy(), (total / last).cpu().numpy()
