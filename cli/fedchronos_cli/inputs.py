@@ -1,9 +1,10 @@
-"""The arguments of every command that takes price files."""
+"""The arguments of every command that takes price files or meter files."""
 
 from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,11 @@ from fedchronos.errors import FedChronosError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedchronos.reading import Reading, ReadOptions
+    from fedchronos.reading import ReadOptions
+    from fedchronos.reading.report import Report
 
 STORED_SUFFIXES = (".json", ".safetensors", ".sqlite", ".key")
+SELECTORS = ("markets", "states", "commodities", "buildings", "sites")
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -23,13 +26,16 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
         nargs="+" if required else "*",
         type=Path,
         metavar="FILE",
-        help="price files or folders; a later file corrects an earlier",
+        help="price or meter files, or folders; a later file corrects an earlier",
     )
     group = parser.add_argument_group("what the files do not say")
     group.add_argument("--market", help="the market of files that name none")
     group.add_argument("--commodity", help="the commodity of files that name none")
     group.add_argument("--state", help="the state of files that name none")
-    group.add_argument("--unit", help="the unit of files that state none, such as Rs/kg")
+    group.add_argument("--building", help="the building of meter files that name none")
+    group.add_argument("--site", help="the site of meter files that name none")
+    group.add_argument("--unit", help="the unit of files that state none, such as Rs/kg or kW")
+    group.add_argument("--stamps", choices=("start", "end"), help="which end of its interval a reading's time is")
     group.add_argument("--dates", choices=("dmy", "mdy"), help="day or month first, where a file's dates fit both")
     group.add_argument(
         "--columns",
@@ -37,7 +43,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
         action="extend",
         default=[],
         metavar="ROLE=HEADING",
-        help="columns of unknown names, such as date=Tarikh price=Bhav",
+        help="columns of unknown names, such as date=Tarikh price=Bhav, or timestamp=Zeit kwh=Verbrauch",
     )
     group.add_argument("--encoding", default="utf-8", help="of text files, such as utf-16 or cp1252 (default: utf-8)")
 
@@ -51,23 +57,25 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         if not heading.strip():
             raise FedChronosError(f"--columns takes ROLE=HEADING, such as price=Bhav, not {pair!r}")
         columns[role.strip().lower()] = heading
-    return ReadOptions(args.market, args.commodity, args.state, args.unit, args.dates, columns, args.encoding)
+    return ReadOptions(
+        **{option.name: getattr(args, option.name) for option in fields(ReadOptions)} | {"columns": columns}
+    )
 
 
-def read_with_report(args: argparse.Namespace) -> Reading:
-    from fedchronos.reading import read_prices
+def read_with_report(args: argparse.Namespace) -> tuple[pd.DataFrame, Report]:
+    from fedchronos.reading import read_series
 
     refuse_harmful_outputs(args)
-    return read_prices(args.files, read_options(args))
+    return read_series(args.files, read_options(args))
 
 
 def read_inputs(args: argparse.Namespace) -> pd.DataFrame:
-    reading = read_with_report(args)
-    for warning in reading.report.warnings:
+    table, report = read_with_report(args)
+    for warning in report.warnings:
         print(f"fedchronos: warning: {warning}", file=sys.stderr)
-    for reason, count in reading.report.dropped.counts.items():
+    for reason, count in report.dropped.counts.items():
         print(f"Left out {count:,} {reason} (fedchronos prepare shows examples)", file=sys.stderr)
-    return reading.prices
+    return table
 
 
 def refuse_harmful_outputs(args: argparse.Namespace) -> None:
@@ -87,14 +95,14 @@ def refuse_harmful_outputs(args: argparse.Namespace) -> None:
 
 def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("which series to use")
-    for plural in ("markets", "states", "commodities"):
+    for plural in SELECTORS:
         group.add_argument(
             f"--{plural}", nargs="+", action="extend", default=[], metavar="NAME", help=f"only these {plural}"
         )
-    group.add_argument("--top", type=int, metavar="N", help="only the N markets with the most daily prices")
+    group.add_argument("--top", type=int, metavar="N", help="only the N markets or buildings with the most data")
 
 
-def apply_selection(prices: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:
+def apply_selection(table: pd.DataFrame, args: argparse.Namespace) -> pd.DataFrame:
     from fedchronos.reading import select
 
-    return select(prices, markets=args.markets, states=args.states, commodities=args.commodities, top=args.top)
+    return select(table, **{plural: getattr(args, plural) for plural in SELECTORS}, top=args.top)

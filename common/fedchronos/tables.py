@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from fedchronos.kinds import LOADS
 from fedchronos.storage import replacing
 
 # Apostrophes already in front are matched too, so that escaping can always be undone.
@@ -25,9 +26,13 @@ def unescape_formula(text: str) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: Path | str) -> None:
-    """Write ``frame`` whole or not at all: no index, dates as YYYY-MM-DD, missing values empty."""
+    """Write ``frame`` whole or not at all: no index, missing values empty.
+
+    Dates are YYYY-MM-DD, or all YYYY-MM-DD HH:MM in a table with a ``timestamp`` column.
+    """
+    time_format = "%Y-%m-%d %H:%M" if LOADS.time in frame.columns else "%Y-%m-%d"
     names = [escape_formula(str(name)) for name in frame.columns]
-    table = pa.table([_cells(column) for _, column in frame.items()], names=names)
+    table = pa.table([_cells(column, time_format) for _, column in frame.items()], names=names)
     header = io.StringIO()  # pyarrow would put quotes round every column name
     csv.writer(header, lineterminator="\n").writerow(names)
     with replacing(Path(path)) as scratch, scratch.open("wb") as file:
@@ -35,12 +40,12 @@ def write_csv(frame: pd.DataFrame, path: Path | str) -> None:
         pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def _cells(column: pd.Series) -> pa.Array:
+def _cells(column: pd.Series, time_format: str) -> pa.Array:
     if pd.api.types.is_numeric_dtype(column):
         return pa.array(column, from_pandas=True)
     codes, distinct = pd.factorize(column)
     if isinstance(distinct, pd.DatetimeIndex):
-        texts = list(distinct.strftime("%Y-%m-%d"))
+        texts = list(distinct.strftime(time_format))
     else:
         texts = [escape_formula(value) if isinstance(value, str) else str(value) for value in distinct]
     return pa.array(texts, pa.large_string()).take(pa.array(codes, mask=codes < 0))

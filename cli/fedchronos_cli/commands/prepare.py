@@ -1,10 +1,11 @@
-"""Check price files, and write one row per market, commodity and reported day."""
+"""Check price or meter files, and write one row per series and reported day or hour."""
 
 import argparse
 import sys
 from pathlib import Path
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, kind_of
 from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, apply_selection, read_with_report
 
 
@@ -19,9 +20,10 @@ def run(args: argparse.Namespace) -> None:
 
     if args.out.is_dir():
         raise FedChronosError(f"--out {args.out} is a folder. Name a file, such as {args.out / 'series.csv'}")
-    reading = read_with_report(args)
-    prices = apply_selection(reading.prices, args)
-    write_csv(prices, args.out)
-    text = f"{reading.report}\nWrote {len(prices):,} daily prices to {args.out}"
+    table, report = read_with_report(args)
+    table = apply_selection(table, args)
+    write_csv(table, args.out)
+    rows = "hourly loads" if kind_of(table) is LOADS else "daily prices"
+    text = f"{report}\nWrote {len(table):,} {rows} to {args.out}"
     encoding = sys.stdout.encoding or "utf-8"  # not every console can show Indian scripts
     print(text.encode(encoding, "backslashreplace").decode(encoding))

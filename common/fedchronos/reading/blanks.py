@@ -34,9 +34,9 @@ def summary_rows(sheet: Sheet) -> np.ndarray:
     summary = np.zeros(len(sheet), bool)
     for position, column in sheet.columns.items():
         if position in outline:
-            summary |= column.map(_says_total, bool)
+            summary |= column.map(says_total, bool)
         elif undated.any():
-            summary |= column.narrow(undated, _says_total)
+            summary |= column.narrow(undated, says_total)
     return summary
 
 
@@ -78,7 +78,7 @@ def fill_as_above(sheet: Sheet, summary: np.ndarray) -> tuple[dict[int, Column],
     return columns, filled
 
 
-def _says_total(cell: Any) -> bool:
+def says_total(cell: Any) -> bool:
     return isinstance(cell, str) and _SUMMARY.fullmatch(cell) is not None
 
 

@@ -12,10 +12,12 @@ import pandas as pd
 
 from fedchronos.errors import FedChronosError
 from fedchronos.reading import limits
+from fedchronos.reading.report import Report
 from fedchronos.reading.sheet import Sheet
 
 # Days count from 1970-01-01, the first that is accepted, which leaves the negative numbers for these.
 NO_DATE, UNREADABLE, IMPLAUSIBLE = -1, -2, -3
+ORDERS = {"dmy": ", day first", "mdy": ", month first", None: ""}  # as the report words them
 
 _EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = date(1899, 12, 30)
@@ -44,7 +46,14 @@ def looks_like_date(cell: Any) -> bool:
     return isinstance(cell, str | date) and _written(cell) is not None
 
 
-def day_order(sheets: Sequence[Sheet], asked: str | None) -> str | None:
+def file_order(sheets: Sequence[Sheet], asked: str | None, report: Report) -> str | None:
+    order = _day_order(sheets, asked)
+    if order and asked not in (None, order):
+        report.warnings.append(f"{sheets[0].name}: its dates can only be {order}, so --dates does not apply to it")
+    return order
+
+
+def _day_order(sheets: Sequence[Sheet], asked: str | None) -> str | None:
     """The order, dmy or mdy, of one file's dates; None if it makes no difference to them."""
     examples: dict[str, str] = {}
     for sheet in sheets:

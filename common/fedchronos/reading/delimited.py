@@ -12,42 +12,53 @@ import pyarrow.csv
 
 from fedchronos.errors import FedChronosError
 from fedchronos.reading import limits
-from fedchronos.reading.headings import Layout, find_heading_row, layout_of
-from fedchronos.reading.sheet import Column, Sheet
+from fedchronos.reading.headings import Layout
+from fedchronos.reading.layouts import SAMPLE_ROWS, find_heading_row, layout_of
+from fedchronos.reading.sheet import Column, Figures, Sheet
 
 _SEPARATORS = ",;\t|"
 _PADDED_QUOTES = re.compile(r' +".*" *')
-_HEAD_LENGTH = 100_000  # bytes; under the csv module's limit on one cell
+_HEAD_LENGTHS = (100_000, 4_000_000)  # bytes; the longer for rows of thousands of buildings
+_METER_BLOCK = 1 << 24  # bytes; pyarrow's usual block would cut each of those columns into tiny pieces
 
 
 def read_delimited(name: str, content: bytes, mapping: Mapping[str, str]) -> Sheet:
     """The separator is the one under which a row of headings appears."""
     line_count = (content.count(b"\n") or content.count(b"\r")) + (not content.endswith((b"\n", b"\r")))
-    limits.require_within(line_count, limits.MAX_ROWS, "rows", name)
-    head = content[:_HEAD_LENGTH].decode(errors="ignore")  # the cut may fall inside a character
+    length = _HEAD_LENGTHS[content.count(b"\n", 0, _HEAD_LENGTHS[0]) <= SAMPLE_ROWS]
+    head = content[:length].decode(errors="ignore")  # the cut may fall inside a character
     lines = list(islice(io.StringIO(head, newline=""), 2 * limits.MAX_TITLE_ROWS))
     best: tuple[int, ...] = ()
     for candidate in sorted(_SEPARATORS, key="".join(lines).count, reverse=True):
         reader = csv.reader(lines, delimiter=candidate, skipinitialspace=True)
-        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-        index, score = find_heading_row(rows, mapping)
+        try:
+            rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        except csv.Error:  # a cell too long to be one
+            continue
+        index, score = find_heading_row(name, rows, mapping)
         if score > best:
-            best, separator, headings, above, skipped = score, candidate, rows[index], rows[:index], ends[index]
+            best, separator, skipped = score, candidate, ends[index]
+            above, headings, below = rows[:index], rows[index], rows[index + 1 :]
         if score[0]:
             break
-    layout = layout_of(name, headings, mapping)
+    if not best:
+        raise FedChronosError(f"{name} cannot be read as CSV: it has no separators, or an unclosed quotation mark")
+    layout = layout_of(name, headings, below, mapping)
+    limits.require_within(line_count, layout.most_rows, "rows", name)
     body = memoryview(content)[len("".join(lines[:skipped]).encode()) :]
-    columns = _read_body(name, body, separator, layout, first_row=len(above) + 2)
+    columns, figures = _read_body(name, body, separator, layout, first_row=len(above) + 2)
     title = "\n".join(",".join(row) for row in above)
-    sheet = Sheet(name, layout, columns, len(above) + 2, title, typed_by_people=True, separator=separator)
+    sheet = Sheet(name, layout, columns, len(above) + 2, title, True, separator, figures)
     if len(sheet) != line_count - skipped:
         _require_closed_quotes(name, body, separator, sheet.first_row)
     return sheet
 
 
-def _read_body(name: str, body: memoryview, separator: str, layout: Layout, first_row: int) -> dict[int, Column]:
+def _read_body(
+    name: str, body: memoryview, separator: str, layout: Layout, first_row: int
+) -> tuple[dict[int, Column], dict[int, Figures]]:
     if not body:
-        return {position: Column.of([]) for position in layout.positions}
+        return {position: Column.of([]) for position in layout.positions}, {at: [] for at in layout.meters}
     width = len(layout.headings)
     ragged: dict[int, str] = {}
 
@@ -55,17 +66,22 @@ def _read_body(name: str, body: memoryview, separator: str, layout: Layout, firs
         ragged[row.number - 1] = row.text
         return "skip"
 
-    wanted = [str(position) for position in layout.positions]
+    types = {str(position): pa.dictionary(pa.int32(), pa.string()) for position in layout.positions}
+    types |= {str(position): pa.string() for position in layout.meters}
+    names, block = [str(position) for position in range(width)], _METER_BLOCK if layout.meters else None
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(body)),
             # Rows are numbered only when read by one thread.
-            pyarrow.csv.ReadOptions(column_names=[str(position) for position in range(width)], use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
             ),
             pyarrow.csv.ConvertOptions(
-                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.dictionary(pa.int32(), pa.string()))
+                include_columns=list(types),
+                column_types=types,
+                null_values=[""],
+                strings_can_be_null=bool(layout.meters),
             ),
         )
         fitted = [_fit(f"{name}, row {row + first_row}", text, separator, width) for row, text in ragged.items()]
@@ -73,13 +89,18 @@ def _read_body(name: str, body: memoryview, separator: str, layout: Layout, firs
         _require_closed_quotes(name, body, separator, first_row)
         raise FedChronosError(f"{name} cannot be read as CSV ({error})") from None
     columns = {position: _unquoted(Column.of_arrow(table[str(position)])) for position in layout.positions}
+    figures = {position: table[str(position)] for position in layout.meters}
     if ragged:
         before = np.array(list(ragged)) - np.arange(len(ragged))
         for position, column in columns.items():
             extra = Column.of([cells[position] for cells in fitted])
             codes = np.insert(column.codes, before, extra.codes + len(column.values))
             columns[position] = Column(codes, column.values + extra.values)
-    return columns
+        order = np.insert(np.arange(len(table)), before, len(table) + np.arange(len(ragged)))
+        for position, read in figures.items():
+            added = pa.array([cells[position] or None for cells in fitted], pa.string())
+            figures[position] = pa.chunked_array([*read.chunks, added]).take(order)
+    return columns, figures
 
 
 def _unquoted(column: Column) -> Column:

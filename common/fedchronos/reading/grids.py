@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from fedchronos.errors import FedChronosError
 from fedchronos.reading import limits
 from fedchronos.reading.dates import looks_like_date
-from fedchronos.reading.headings import find_heading_row, layout_of
+from fedchronos.reading.layouts import find_heading_row, layout_of
 from fedchronos.reading.sheet import Column, Sheet
 from fedchronos.reading.sources import Warn
 
@@ -25,7 +25,7 @@ def read_workbook(name: str, content: bytes, mapping: Mapping[str, str], warn: W
         grids = {f"{name} [{tab}]": _unmerged(book, tab, has_merges) for tab in tabs}
     except CalamineError as error:
         raise FedChronosError(f"{name} cannot be opened as a workbook ({error})") from None
-    return _price_sheets(name, grids, "", mapping, warn)
+    return _sheets(name, grids, "", mapping, warn)
 
 
 def read_html(name: str, content: bytes, mapping: Mapping[str, str], warn: Warn) -> list[Sheet]:
@@ -36,34 +36,42 @@ def read_html(name: str, content: bytes, mapping: Mapping[str, str], warn: Warn)
     tables = page.xpath("//table[not(.//table)]")
     grids = {name if len(tables) == 1 else f"{name} [table {n}]": _unspanned(t) for n, t in enumerate(tables, 1)}
     title = content[: lowered.index(b"<table")].decode()[-1000:]
-    return _price_sheets(name, grids, title, mapping, warn)
+    return _sheets(name, grids, title, mapping, warn)
 
 
-def _price_sheets(name: str, grids: dict[str, Grid], title: str, mapping: Mapping[str, str], warn: Warn) -> list[Sheet]:
+def _sheets(name: str, grids: dict[str, Grid], title: str, mapping: Mapping[str, str], warn: Warn) -> list[Sheet]:
     filled = {tab: grid for tab, grid in grids.items() if any(map(any, grid))}
     if not filled:
         raise FedChronosError(f"{name}: the file is empty")
     # A tab of notes is passed over, but one of dated figures is never lost to an unknown heading.
-    tables = {tab: grid for tab, grid in filled.items() if _may_hold_prices(grid, mapping)} or filled
+    tables = {tab: grid for tab, grid in filled.items() if _may_hold_data(tab, grid, mapping)} or filled
     for tab in [tab for tab in filled if tab not in tables]:
-        warn(f"{tab}: passed over, as it holds no dated prices")
+        warn(f"{tab}: passed over, as it holds no dated figures")
     return [_sheet(tab, grid, title, mapping) for tab, grid in tables.items()]
 
 
-def _may_hold_prices(grid: Grid, mapping: Mapping[str, str]) -> bool:
+def _may_hold_data(name: str, grid: Grid, mapping: Mapping[str, str]) -> bool:
     dated = [row for row in grid[: limits.MAX_TITLE_ROWS] if any(map(looks_like_date, row))]
     return (
-        bool(find_heading_row(grid, mapping)[1][0]) or any(sum(map(bool, row)) > 2 for row in dated) or len(dated) > 2
+        bool(find_heading_row(name, grid, mapping)[1][0])
+        or any(sum(map(bool, row)) > 2 for row in dated)
+        or len(dated) > 2
     )
 
 
 def _sheet(name: str, grid: Grid, title: str, mapping: Mapping[str, str]) -> Sheet:
-    index, _ = find_heading_row(grid, mapping)
-    layout = layout_of(name, grid[index], mapping)
+    index, _ = find_heading_row(name, grid, mapping)
     body = grid[index + 1 :]
-    columns = {at: Column.of([row[at] if at < len(row) else "" for row in body]) for at in layout.positions}
+    layout = layout_of(name, grid[index], body, mapping)
+
+    def cells(position: int) -> list[Any]:
+        return [row[position] if position < len(row) else "" for row in body]
+
+    columns = {at: Column.of(cells(at)) for at in layout.positions}
     title = "\n".join([title, *(",".join(map(str, row)) for row in grid[:index])])
-    return Sheet(name, layout, columns, index + 2, title, typed_by_people=True)
+    return Sheet(
+        name, layout, columns, index + 2, title, typed_by_people=True, figures={at: cells(at) for at in layout.meters}
+    )
 
 
 def _unmerged(book: CalamineWorkbook, title: str, has_merges: bool) -> Grid:

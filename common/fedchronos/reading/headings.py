@@ -1,11 +1,13 @@
-"""Which row holds the headings, and which column is which."""
+"""Which column is which."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, PRICES, Kind
 from fedchronos.reading import limits
 from fedchronos.reading.names import name_key
 from fedchronos.reading.units import split_unit
@@ -23,27 +25,42 @@ _HEADINGS = {
     "grade": "grade, grade name",
     "unit": "price unit, unit of price, unit, units, इकाई",
 }
-_KEYS = {role: [name_key(heading) for heading in headings.split(",")] for role, headings in _HEADINGS.items()}
 _MODAL_KEYS = {name_key(heading) for heading in _MODAL.split(",")}
 _DATED_HEADING = re.compile(r"\d{1,2}[-/. ]+(\d{1,2}|[a-z]{3,9})[-/., ]+\d{2,4}", re.IGNORECASE)
+
+
+def heading_keys(headings: Mapping[str, str]) -> dict[str, list[str]]:
+    return {role: [name_key(heading) for heading in listed.split(",")] for role, listed in headings.items()}
+
+
+_KEYS = heading_keys(_HEADINGS)
 
 
 @dataclass(frozen=True)
 class Layout:
     headings: list[str]
-    roles: dict[str, int]  # role -> position
+    roles: dict[str, int]  # role -> position. Meter data's timestamp has the role "date"
+    meters: tuple[int, ...] = ()  # the columns of readings; none in a price file
+
+    @property
+    def kind(self) -> Kind:
+        return LOADS if self.meters else PRICES
+
+    @property
+    def most_rows(self) -> int:
+        return limits.MAX_READINGS // len(self.meters) if self.meters else limits.MAX_ROWS
 
     @property
     def positions(self) -> list[int]:
-        """The columns to load. The first is where a row says that it is a total."""
-        return sorted({0, *self.roles.values()})
+        """The columns to load, apart from readings. The first is where a row says that it is a total."""
+        return sorted({0, *self.roles.values()}.difference(self.meters))
 
     def heading(self, role: str) -> str:
         return self.headings[self.roles[role]]
 
     @property
     def is_modal(self) -> bool:
-        return _key(self.heading("price"), "price") in _MODAL_KEYS
+        return _key(self.heading("price"), True) in _MODAL_KEYS
 
     @property
     def is_data_gov_in(self) -> bool:
@@ -56,61 +73,58 @@ class Layout:
         return any(_key(heading).startswith("arrivals") for heading in self.headings)
 
 
-def find_heading_row(rows: Sequence[Sequence[Any]], mapping: Mapping[str, str]) -> tuple[int, tuple[int, ...]]:
-    """The likeliest row of headings among the first of ``rows``, and a score by which to compare such rows."""
-
-    def score(row: Sequence[Any]) -> tuple[int, ...]:
-        headings = _texts(row[: limits.MAX_COLUMNS])
-        found = {role for role in _KEYS if _candidates(headings, role, mapping)}
-        return {"date", "price"} <= found, len(found), sum(map(bool, headings))
-
-    best: tuple[int, tuple[int, ...]] = (0, ())
-    for index, row in enumerate(rows[: limits.MAX_TITLE_ROWS + 1]):
-        if (points := score(row)) > best[1]:
-            best = index, points
-            if points[0] and points[1] > 2:
-                break
-    return best
+def price_roles(headings: list[str], mapping: Mapping[str, str]) -> set[str]:
+    return {role for role in _KEYS if matching(headings, role, _KEYS, mapping)}
 
 
-def layout_of(name: str, row: Sequence[Any], mapping: Mapping[str, str]) -> Layout:
-    limits.require_within(len(row), limits.MAX_COLUMNS, "columns", name)
-    headings = _texts(row)
-    roles = {}
-    for role in _KEYS:
-        candidates = _candidates(headings, role, mapping)
-        if len(candidates) > 1:
-            rivals = " and ".join(repr(headings[position]) for position in candidates)
-            raise FedChronosError(
-                f"{name}: the columns {rivals} could each be the {role}. "
-                f"Rename one, or choose with --columns {role}=HEADING"
-            )
-        if candidates:
-            roles[role] = candidates[0]
+def price_layout(name: str, headings: list[str], mapping: Mapping[str, str]) -> Layout:
+    limits.require_within(len(headings), limits.MAX_COLUMNS, "columns", name)
+    found = {role: matching(headings, role, _KEYS, mapping) for role in _KEYS}
+    roles = {role: only_candidate(name, headings, role, candidates) for role, candidates in found.items() if candidates}
     if missing := [role for role in ("date", "price") if role not in roles]:
         raise FedChronosError(f"{name}: {_why_unreadable(headings, roles, missing)}")
     return Layout(headings, roles)
+
+
+def only_candidate(name: str, headings: list[str], role: str, candidates: list[int]) -> int:
+    if len(candidates) > 1:
+        rivals = " and ".join(repr(headings[position]) for position in candidates)
+        raise FedChronosError(
+            f"{name}: the columns {rivals} could each be the {role}. "
+            f"Rename one, or choose with --columns {role}=HEADING"
+        )
+    return candidates[0]
+
+
+def require_mapped(mapping: Mapping[str, str], layouts: list[Layout]) -> None:
+    for role, heading in mapping.items():
+        held = "date" if role == "timestamp" else role
+        if not any(held in layout.roles and same_heading(layout.heading(held), heading) for layout in layouts):
+            found = ", ".join([*filter(None, layouts[0].headings)][:50])
+            raise FedChronosError(f"--columns {role}={heading}: no file has that heading. The first has: {found}")
 
 
 def same_heading(one: str, other: str) -> bool:
     return _key(one) == _key(other)
 
 
-def _texts(row: Sequence[Any]) -> list[str]:
+def heading_texts(row: Sequence[Any]) -> list[str]:
     return ["" if cell is None else " ".join(str(cell)[: limits.MAX_NAME_LENGTH].split()) for cell in row]
 
 
-def _key(heading: str, role: str = "") -> str:
+@lru_cache(maxsize=1 << 14)
+def _key(heading: str, is_price: bool = False) -> str:
     heading = re.sub("_x0020_", " ", heading, flags=re.IGNORECASE).strip(" *:")
-    return name_key(split_unit(heading)[0] if role == "price" else heading)
+    return name_key(split_unit(heading)[0] if is_price else heading)
 
 
-def _candidates(headings: list[str], role: str, mapping: Mapping[str, str]) -> list[int]:
+def matching(headings: list[str], role: str, known: Mapping[str, list[str]], mapping: Mapping[str, str]) -> list[int]:
+    """The columns that the user gave the role, or else those under the best of its ``known`` headings."""
     if role in mapping and (mapped := [i for i, text in enumerate(headings) if same_heading(text, mapping[role])]):
         return mapped
     taken = {_key(heading) for heading in mapping.values()}
-    keys = ["" if taken and _key(heading) in taken else _key(heading, role) for heading in headings]
-    best = next((known for known in _KEYS[role] if known in keys), None)
+    keys = ["" if taken and _key(heading) in taken else _key(heading, role == "price") for heading in headings]
+    best = next((key for key in known[role] if key in keys), None)
     return [position for position, key in enumerate(keys) if key == best]
 
 
@@ -126,5 +140,6 @@ def _why_unreadable(headings: list[str], roles: dict[str, int], missing: list[st
     example = " ".join(f"{role}=HEADING" for role in missing)
     return (
         f"no {' column and no '.join(missing)} column in the file, whose headings are: {found}. "
-        f"Each row needs a date and a price. If the columns have other names, give --columns {example}"
+        f"Each row needs a date and a price. If the columns have other names, give --columns {example}. "
+        "Meter data needs hourly or finer times, and a column of kWh (--columns kwh=HEADING) or one for each building"
     )

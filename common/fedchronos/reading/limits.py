@@ -5,10 +5,12 @@ from datetime import date
 from fedchronos.errors import FedChronosError
 
 MAX_ROWS = 20_000_000  # over all files of one reading
+MAX_READINGS = 100_000_000  # of meters, over all files. UCI Electricity has 52 million
 MAX_FILES = 20_000
 MAX_BYTES = 2_000_000_000  # of one file, unpacked
 MAX_JSON_OR_HTML_BYTES = 500_000_000  # these grow about tenfold when parsed
 MAX_COLUMNS = 1_000
+MAX_METER_COLUMNS = 10_000
 MAX_NAME_LENGTH = 200
 MAX_TITLE_ROWS = 100
 MAX_NESTING = 3  # archives within archives

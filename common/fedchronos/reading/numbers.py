@@ -27,8 +27,7 @@ _NUMBER = {
 
 def read_numbers(sheet: Sheet) -> np.ndarray:
     column = sheet.column("price")
-    numbers = np.array([math.nan if isinstance(cell, str) else _stored(cell) for cell in column.values])
-    cells = pa.array([cell if isinstance(cell, str) else None for cell in column.values], pa.large_string())
+    numbers, cells = stored_numbers(column.values), text_cells(column.values)
 
     def matching(pattern: str) -> np.ndarray:
         return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
@@ -38,20 +37,28 @@ def read_numbers(sheet: Sheet) -> np.ndarray:
     plain = matching(r"^\d+(\.\d+)?$" if has_points else r"^\d+$")
     numbers[plain] = cells.filter(plain).cast(pa.float64()).to_numpy()
     others = np.flatnonzero(matching(".") & ~plain)
-    texts = {column.values[code]: _bare(column.values[code]) for code in others}
+    texts = {column.values[code]: bare(column.values[code]) for code in others}
     decimal = "." if has_points else _decimal_mark(sheet, texts, numbers[plain])
-    numbers[others] = [_parse(texts[column.values[code]], decimal) for code in others]
+    numbers[others] = [parse(texts[column.values[code]], decimal) for code in others]
     return numbers[column.codes]
 
 
-def _bare(cell: str) -> str:
+def stored_numbers(cells: list[Any]) -> np.ndarray:
+    return np.array([math.nan if isinstance(cell, str) else _stored(cell) for cell in cells])
+
+
+def text_cells(cells: list[Any]) -> pa.Array:
+    return pa.array([cell if isinstance(cell, str) else None for cell in cells], pa.large_string())
+
+
+def bare(cell: str) -> str:
     return _DECORATION.sub("", unicodedata.normalize("NFKC", cell.strip()[:60]))
 
 
 def _decimal_mark(sheet: Sheet, texts: dict[str, str], whole: np.ndarray) -> str:
     """A point, as in India, unless the column shows otherwise. 1.600 alone shows nothing."""
     marked = {cell: text for cell, text in texts.items() if "," in text or "." in text}
-    fits = {mark: {cell for cell, text in marked.items() if _parse(text, mark) < UNREADABLE} for mark in ".,"}
+    fits = {mark: {cell for cell, text in marked.items() if parse(text, mark) < UNREADABLE} for mark in ".,"}
     if fits["."] - fits[","]:
         return "."
     only_comma = fits[","] - fits["."]
@@ -68,7 +75,7 @@ def _decimal_mark(sheet: Sheet, texts: dict[str, str], whole: np.ndarray) -> str
     return "."
 
 
-def _parse(text: str, decimal: str) -> float:
+def parse(text: str, decimal: str) -> float:
     if not re.search(r"\d", text) or text == "#DIV/0!":
         return math.nan
     if not _NUMBER[decimal].fullmatch(text):

@@ -3,15 +3,21 @@
 from dataclasses import dataclass, field
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import Kind
 
-ROLES = ("date", "price", "market", "commodity", "state", "district", "variety", "grade", "unit")
+ROLES = {
+    "prices": ("date", "price", "market", "commodity", "state", "district", "variety", "grade", "unit"),
+    "loads": ("timestamp", "time", "kwh", "building", "site", "unit"),
+}
+_OPTIONS = {"prices": ("market", "commodity", "state"), "loads": ("building", "site", "stamps")}
+CONTENTS = {"prices": "prices", "loads": "meter data"}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """``ReadOptions(**json.loads(json.dumps(asdict(options))))`` gives the same options back.
 
-    The first five apply only where a file is silent, so one set of options serves files of several kinds.
+    Names, the unit and the order of dates apply only where a file is silent, so they serve files of several layouts.
     """
 
     market: str | None = None
@@ -21,14 +27,30 @@ class ReadOptions:
     dates: str | None = None  # "dmy" or "mdy"
     columns: dict[str, str] = field(default_factory=dict)  # role -> heading, such as {"price": "Bhav"}
     encoding: str = "utf-8"
+    building: str | None = None
+    site: str | None = None
+    stamps: str | None = None  # "start" or "end": which end of its interval a reading's time is
 
     def __post_init__(self) -> None:
         if self.dates not in (None, "dmy", "mdy"):
             raise FedChronosError(f"--dates must be dmy or mdy, not {self.dates!r}")
+        if self.stamps not in (None, "start", "end"):
+            raise FedChronosError(f"--stamps must be start or end, not {self.stamps!r}")
+        roles = dict.fromkeys(ROLES["prices"] + ROLES["loads"])
         for role in self.columns:
-            if role not in ROLES:
-                raise FedChronosError(f"--columns takes ROLE=HEADING, and {role!r} is not among {', '.join(ROLES)}")
+            if role not in roles:
+                raise FedChronosError(f"--columns takes ROLE=HEADING, and {role!r} is not among {', '.join(roles)}")
         try:
             "a".encode(self.encoding)
         except LookupError:
             raise FedChronosError(f"--encoding {self.encoding} is unknown; try utf-16 or cp1252") from None
+
+    def require_fit(self, kind: Kind) -> None:
+        foreign = [name for other, names in _OPTIONS.items() if other != kind.name for name in names]
+        given = [name for name in foreign if getattr(self, name)]
+        refuse_foreign(kind, given + [f"columns {role}=" for role in self.columns if role not in ROLES[kind.name]])
+
+
+def refuse_foreign(kind: Kind, options: list[str]) -> None:
+    if options:
+        raise FedChronosError(f"--{options[0]} does not apply to {CONTENTS[kind.name]}, which these files hold")

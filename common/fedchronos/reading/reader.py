@@ -1,7 +1,8 @@
-"""Files in, daily prices out."""
+"""Files in, daily prices or hourly loads out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,13 +11,15 @@ import pandas as pd
 from tqdm import tqdm
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, PRICES, Kind
 from fedchronos.reading import limits
 from fedchronos.reading.daily import Origin, daily_prices
-from fedchronos.reading.dates import day_order
+from fedchronos.reading.dates import ORDERS, file_order
 from fedchronos.reading.formats import read_sheets
-from fedchronos.reading.headings import Layout, same_heading
+from fedchronos.reading.headings import Layout, require_mapped
+from fedchronos.reading.meters.reader import hourly_loads
 from fedchronos.reading.names import KEYS
-from fedchronos.reading.options import ReadOptions
+from fedchronos.reading.options import CONTENTS, ReadOptions
 from fedchronos.reading.records import read_frame
 from fedchronos.reading.report import Report
 from fedchronos.reading.rows import Vocabulary, read_rows
@@ -26,7 +29,6 @@ from fedchronos.reading.sources import contents, price_files
 Source: TypeAlias = Path | str | pd.DataFrame
 
 _DEFAULTS = ReadOptions()
-_ORDERS = {"dmy": ", day first", "mdy": ", month first", None: ""}
 _SLOW_BYTES = 100_000_000
 
 
@@ -38,14 +40,47 @@ class Reading:
 
 def read_prices(sources: Sequence[Source], options: ReadOptions = _DEFAULTS) -> Reading:
     """Read files, folders and data frames. Where two report the same day, variety and grade, the later one holds."""
-    report, vocabulary = Report(), Vocabulary()
+    report = Report()
+    files = _all_of(PRICES, _files(sources, options, report), options, "Only prices can be used here")
+    return Reading(_prices(files, options, report), report)
+
+
+def read_series(sources: Sequence[Source], options: ReadOptions = _DEFAULTS) -> tuple[pd.DataFrame, Report]:
+    """Read prices as ``read_prices`` does, or meter data as site, building, timestamp and kwh: whichever is there."""
+    report = Report()
+    files = _files(sources, options, report)
+    first = list(islice(files, 1))
+    kind = first[0][0].layout.kind if first else PRICES
+    remedy = f"{first[0][0].name if first else ''} holds {CONTENTS[kind.name]}, and the two cannot be read together"
+    files = _all_of(kind, chain(_emptying(first), files), options, remedy)
+    if kind is LOADS:
+        report.rows_are = "meter readings"
+        return hourly_loads(files, options, report), report
+    return _prices(files, options, report), report
+
+
+def _emptying(files: list[list[Sheet]]) -> Iterator[list[Sheet]]:
+    """Lets go of each file, so that its cells do not stay in memory."""
+    while files:
+        yield files.pop()
+
+
+def _all_of(kind: Kind, files: Iterable[list[Sheet]], options: ReadOptions, remedy: str) -> Iterator[list[Sheet]]:
+    for sheets in files:
+        for sheet in sheets:
+            if sheet.layout.kind is not kind:
+                raise FedChronosError(f"{sheet.name} holds {CONTENTS[sheet.layout.kind.name]}. {remedy}")
+        options.require_fit(kind)
+        yield sheets
+
+
+def _prices(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) -> pd.DataFrame:
+    vocabulary = Vocabulary()
     parts: list[dict[str, np.ndarray]] = []
     origins, layouts = [], []
-    for sheets in _files(sources, options, report):
+    for sheets in files:
         limits.require_within(report.rows + sum(map(len, sheets)), limits.MAX_ROWS, "rows in all", sheets[0].name)
-        order = day_order(sheets, options.dates)
-        if order and options.dates not in (None, order):
-            report.warnings.append(f"{sheets[0].name}: its dates can only be {order}, so --dates does not apply to it")
+        order = file_order(sheets, options.dates, report)
         for sheet in sheets:
             rows = read_rows(sheet, order, options, vocabulary, report)
             count = len(rows["price"])
@@ -54,13 +89,13 @@ def read_prices(sources: Sequence[Source], options: ReadOptions = _DEFAULTS) -> 
             origins.append(Origin(sheet.name, is_unnamed_tab=len(sheets) > 1 and not is_named))
             layouts.append(sheet.layout)
             report.rows += count
-            report.files.append(f"{sheet.name}: {count:,}, from {sheet.layout.heading('price')!r}{_ORDERS[order]}")
+            report.files.append(f"{sheet.name}: {count:,}, from {sheet.layout.heading('price')!r}{ORDERS[order]}")
     if not report.rows:
         where = ", ".join(origin.name for origin in origins[:3]) or "the files given"
         raise FedChronosError("\n".join([f"there are no prices in {where}", *report.dropped.lines()]))
     prices = daily_prices(_joined(parts), vocabulary.names(), origins, report)
     _check_options_applied(options, layouts, prices, report)
-    return Reading(prices, report)
+    return prices
 
 
 def _files(sources: Sequence[Source], options: ReadOptions, report: Report) -> Iterator[list[Sheet]]:
@@ -86,10 +121,7 @@ def _joined(parts: list[dict[str, np.ndarray]]) -> pd.DataFrame:
 
 
 def _check_options_applied(options: ReadOptions, layouts: list[Layout], prices: pd.DataFrame, report: Report) -> None:
-    for role, heading in options.columns.items():
-        if not any(role in layout.roles and same_heading(layout.heading(role), heading) for layout in layouts):
-            found = ", ".join(filter(None, layouts[0].headings))
-            raise FedChronosError(f"--columns {role}={heading}: no file has that heading. The first has: {found}")
+    require_mapped(options.columns, layouts)
     for role, plural in (("market", "markets"), ("commodity", "commodities"), ("state", "states")):
         name, key = getattr(options, role), KEYS[role]
         is_idle = name and all(role in layout.roles for layout in layouts)

@@ -39,7 +39,8 @@ class Report:
     """``str(report)`` is the text for the user."""
 
     files: list[str] = field(default_factory=list)  # a line for each sheet
-    rows: int = 0  # that gave a price, before any merging
+    rows: int = 0  # that gave a price or a reading, before any merging
+    rows_are: str = "price rows"
     summary: str = ""
     merged: Findings = field(default_factory=Findings)
     dropped: Findings = field(default_factory=Findings)
@@ -51,7 +52,7 @@ class Report:
         if len(self.files) > _FILES_LISTED:
             files.append(f"  and {len(self.files) - _FILES_LISTED:,} more")
         sections = {
-            f"Read {self.rows:,} price rows": files,
+            f"Read {self.rows:,} {self.rows_are}": files,
             "Merged": self.merged.lines(),
             "Dropped": self.dropped.lines(),
             "Kept, but worth a look": self.doubts.lines(),

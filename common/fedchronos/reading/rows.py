@@ -43,7 +43,7 @@ def read_rows(
 ) -> dict[str, np.ndarray]:
     """The sheet's rows that give a price: an array each for NAME_ROLES, unit, day, price and row (its number)."""
     for role in ("market", "commodity"):
-        if role not in sheet.layout.roles and not _name(getattr(options, role)):
+        if role not in sheet.layout.roles and not clean_name(getattr(options, role)):
             raise FedChronosError(
                 f"{sheet.name} has no {role} column. Say which {role} it is about with --{role} NAME, "
                 f"or which column names it with --columns {role}=HEADING"
@@ -54,14 +54,12 @@ def read_rows(
         columns, filled = fill_as_above(sheet, summary)
         report.merged.add_rows('rows with blank cells read as "as above"', filled, written.quote)
         sheet = replace(sheet, columns=columns)
-    rows = {role: _names(sheet, role, options, vocabulary) for role in NAME_ROLES}
+    rows = {role: read_names(sheet, role, options, vocabulary) for role in NAME_ROLES}
     rows["day"] = day = dates.read_days(sheet, order)
     rows["price"] = price = numbers.read_numbers(sheet)
     priced = (price > 0) & (price != numbers.UNREADABLE) & ~summary
-    _refuse(sheet, "price", (price == numbers.UNREADABLE) & (day >= 0) & ~summary, "is not a number")
-    _refuse(sheet, "date", priced & (day == dates.UNREADABLE), "is not a date that can be read, such as 2024-01-31")
-    years = f"is outside {limits.FIRST_YEAR} to {limits.last_year()}; the year may be mistyped"
-    _refuse(sheet, "date", priced & (day == dates.IMPLAUSIBLE), years)
+    refuse(sheet, "price", (price == numbers.UNREADABLE) & (day >= 0) & ~summary, "is not a number")
+    refuse_bad_days(sheet, day, priced)
 
     kept = ~blank_throughout(written.columns.values(), ~priced)
     for reason, faulty in (
@@ -79,7 +77,7 @@ def read_rows(
     return rows if kept.all() else {role: cells[kept] for role, cells in rows.items()}
 
 
-def _name(cell: Any) -> str:
+def clean_name(cell: Any) -> str:
     if is_blank(cell):
         return ""
     if isinstance(cell, float) and cell.is_integer():
@@ -88,17 +86,17 @@ def _name(cell: Any) -> str:
     return text.strip(" \u200b\ufeff")
 
 
-def _names(sheet: Sheet, role: str, options: ReadOptions, vocabulary: Vocabulary) -> np.ndarray:
-    supplied = _name(getattr(options, role, None))
+def read_names(sheet: Sheet, role: str, options: ReadOptions, vocabulary: Vocabulary) -> np.ndarray:
+    supplied = clean_name(getattr(options, role, None))
     if role == "state" and (titled := _STATE_IN_TITLE.search(sheet.title)):
-        supplied = _name(titled[1])
+        supplied = clean_name(titled[1])
     if role not in sheet.layout.roles:
         return np.full(len(sheet), vocabulary.number(supplied), np.int32)
     column = sheet.column(role)
-    supply_blanks = role == "state" or all(map(is_blank, column.values))
+    supply_blanks = role in ("state", "site") or all(map(is_blank, column.values))
 
     def number(cell: Any) -> int:
-        name = _name(cell)
+        name = clean_name(cell)
         if len(name) > limits.MAX_NAME_LENGTH:
             where = sheet.locate(role, cell)
             limits.require_within(len(name), limits.MAX_NAME_LENGTH, f"characters in the {role}", where)
@@ -116,14 +114,22 @@ def _units(sheet: Sheet, kept: np.ndarray, options: ReadOptions, vocabulary: Voc
     otherwise = otherwise or (PRESUMED_QUINTAL if layout.is_modal else "")
     if "unit" not in layout.roles:
         return np.full(len(sheet), vocabulary.number(otherwise), np.int32)
-    units = sheet.column("unit").map(lambda cell: vocabulary.number(canonical_unit(_name(cell)) or otherwise), np.int32)
+    units = sheet.column("unit").map(
+        lambda cell: vocabulary.number(canonical_unit(clean_name(cell)) or otherwise), np.int32
+    )
     if in_heading and not same_heading(layout.heading("unit"), options.columns.get("unit", "")):
         complaint = f"contradicts the heading {layout.heading('price')!r}"
-        _refuse(sheet, "unit", kept & (units != vocabulary.number(in_heading)), complaint)
+        refuse(sheet, "unit", kept & (units != vocabulary.number(in_heading)), complaint)
     return units
 
 
-def _refuse(sheet: Sheet, role: str, faulty: np.ndarray, complaint: str) -> None:
+def refuse_bad_days(sheet: Sheet, day: np.ndarray, used: np.ndarray) -> None:
+    refuse(sheet, "date", used & (day == dates.UNREADABLE), "is not a date that can be read, such as 2024-01-31")
+    years = f"is outside {limits.FIRST_YEAR} to {limits.last_year()}; the year may be mistyped"
+    refuse(sheet, "date", used & (day == dates.IMPLAUSIBLE), years)
+
+
+def refuse(sheet: Sheet, role: str, faulty: np.ndarray, complaint: str) -> None:
     if faulty.any():
         row, others = int(faulty.argmax()), int(faulty.sum()) - 1
         raise FedChronosError(

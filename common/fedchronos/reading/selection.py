@@ -6,7 +6,9 @@ from difflib import get_close_matches
 import pandas as pd
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, kind_of
 from fedchronos.reading.names import KEYS
+from fedchronos.reading.options import refuse_foreign
 
 
 def select(
@@ -15,27 +17,38 @@ def select(
     markets: Sequence[str] = (),
     states: Sequence[str] = (),
     commodities: Sequence[str] = (),
+    buildings: Sequence[str] = (),
+    sites: Sequence[str] = (),
     top: int | None = None,
 ) -> pd.DataFrame:
-    """Keep the named markets, states and commodities, and of those the ``top`` markets with the most daily prices."""
+    """Keep the named series, and of those the ``top`` markets with the most days or buildings with the most hours."""
+    kind = kind_of(prices)
+    asked = {
+        ("state", "states"): states,
+        ("market", "markets"): markets,
+        ("commodity", "commodities"): commodities,
+        ("site", "sites"): sites,
+        ("building", "buildings"): buildings,
+    }
+    refuse_foreign(kind, [option for (column, option), names in asked.items() if names and column not in kind.series])
     chosen = prices
-    for column, wanted in (("state", states), ("market", markets), ("commodity", commodities)):
+    for (column, _), wanted in asked.items():
         if wanted:
             chosen = chosen[chosen[column].isin(_spellings(prices, column, wanted))]
     if chosen.empty:
-        asked = "; ".join(" or ".join(names) for names in (states, markets, commodities) if names)
-        raise FedChronosError(f"no series matches all of: {asked}" if asked else "there are no prices to select from")
+        listed = "; ".join(" or ".join(names) for names in asked.values() if names)
+        raise FedChronosError(f"no series matches all of: {listed}" if listed else "there is nothing to select from")
     if top is not None:
         if top < 1:
             raise FedChronosError(f"--top must be at least 1, not {top}")
-        by_market = chosen.groupby(["state", "market"])
-        best = by_market.size().reset_index(drop=True).sort_values(ascending=False, kind="stable").index[:top]
-        chosen = chosen[by_market.ngroup().isin(best)]
+        ranked = chosen.groupby(kind.series if kind is LOADS else ["state", "market"])
+        best = ranked.size().reset_index(drop=True).sort_values(ascending=False, kind="stable").index[:top]
+        chosen = chosen[ranked.ngroup().isin(best)]
     return chosen.reset_index(drop=True)
 
 
 def _spellings(prices: pd.DataFrame, column: str, wanted: Sequence[str]) -> list[str]:
-    key = KEYS[column]
+    key = KEYS.get(column, str.casefold)  # punctuation tells buildings apart: 1.12 is not 11.2
     known: dict[str, list[str]] = {}
     for name in filter(None, prices[column].unique()):
         known.setdefault(key(name), []).append(name)

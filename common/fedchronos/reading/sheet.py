@@ -1,14 +1,16 @@
 """A table of any format, cut down to the columns that matter and not yet interpreted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from fedchronos.reading.headings import Layout
+
+Figures: TypeAlias = pa.ChunkedArray | list[Any]  # a column of readings: all text, all numbers, or a list of both
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,10 @@ class Sheet:
     title: str = ""  # the text above the headings
     typed_by_people: bool = False  # as opposed to records, whose blanks never mean "as above"
     separator: str = ""  # of a CSV file
+    figures: dict[int, Figures] = field(default_factory=dict)  # by position, for each of ``layout.meters``
 
     def __len__(self) -> int:
-        return len(self.column("price").codes)
+        return len(self.column("date").codes)
 
     def column(self, role: str) -> Column:
         return self.columns[self.layout.roles[role]]

@@ -84,8 +84,12 @@ def _bounded(name: str, stream: Any) -> bytes:
 def _members(container: str, names: list[str], warn: Warn) -> list[str]:
     visible = [name for name in names if not any(part.startswith((".", "~$")) for part in PurePath(name).parts)]
     wanted = [name for name in visible if PurePath(name).suffix.lower() in _SUFFIXES]
+    # Beside other files a .txt is a note. Alone it is the data, as in UCI Electricity's archive.
+    wanted = wanted or [name for name in visible if PurePath(name).suffix.lower() == ".txt"]
     if not wanted:
-        raise FedChronosError(f"{container} holds no price files (.csv, .xlsx, .xls, .json, .parquet or compressed)")
+        raise FedChronosError(
+            f"{container} holds no price files or meter files (.csv, .xlsx, .xls, .json, .parquet or compressed)"
+        )
     limits.require_within(len(wanted), limits.MAX_FILES, "files", container)
     if others := sorted(set(visible) - set(wanted)):
         warn(f"{container}: passed over {len(others):,} of its files, of other types, such as {', '.join(others[:3])}")

@@ -1,0 +1,89 @@
+"""Whether a row holds the headings of meter data, and which column is which."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fedchronos.reading.blanks import says_total
+from fedchronos.reading.headings import Layout, heading_keys, matching, only_candidate
+from fedchronos.reading.meters.stamps import is_stamp, split_stamp
+from fedchronos.reading.meters.units import split_unit
+from fedchronos.reading.names import name_key
+
+_STARTS = "interval start, period start, start datetime, start timestamp, start time, start, from, hour beginning"
+_ENDS = "interval end, interval ending, period end, period ending, end datetime, end time, end, to, hour ending, he"
+_DAYS = "date, start date, reading date, read date, day, datum"
+_KEYS = heading_keys(
+    {
+        "timestamp": f"timestamp, datetime, date/time, date and time, local time, tstp, "
+        f"{_DAYS}, {_STARTS}, time, {_ENDS}",
+        "time": f"time, time of day, {_STARTS}, {_ENDS}, hour, interval, uhrzeit, zeit",
+        "building": "building, building name, building id, meter name, meter id, meter, meter number, mpan, lclid, "
+        "household, household id, customer, customer id, client, client id, facility, property, unique id, item id",
+        "site": "site, site name, site id, campus",
+        "unit": "unit, units, uom, unit of measure",
+        "kwh": "energy, consumption, energy consumption, electricity, electricity consumption, usage, energy use, "
+        "import, load, demand, power, meter reading, reading, value",
+    }
+)
+_ENDING = re.compile(r"(?<![a-z])end(s|ing)?(?![a-z])|^(to|he)$", re.IGNORECASE)
+_NOT_A_BUILDING = re.compile(
+    r"|#|unnamed: \d+|index|__index_level_\d+__|s?r?l? ?no\.?|row|year|month|week|weekday|day ?of ?week|minute|holiday"
+    r"|notes?|comments?|remarks?|status|quality|sum|(cost|tariff|humidity|(air|outdoor|outside)? ?temp(erature)?)\b.*",
+    re.IGNORECASE,
+)
+
+
+def meter_layout(
+    name: str, headings: list[str], below: list[Sequence[Any]], mapping: Mapping[str, str]
+) -> Layout | None:
+    """``below`` holds the first rows under the headings, which tell a column of times whatever it is called."""
+
+    def cells(position: int) -> list[Any]:
+        return [row[position] for row in below if position < len(row)]
+
+    if not any(headings) or len(headings) < 2 or any(map(is_stamp, headings[:2])):
+        return None
+    named = [at for at in matching(headings, "timestamp", _KEYS, mapping) if any(map(_is_dated, cells(at)))]
+    found = named or [at for at in range(len(headings)) if cells(at) and all(map(is_stamp, cells(at)[:2]))]
+    if not found:
+        return None
+    roles = {"date": found[0]}
+    rest = [heading if at != found[0] else "" for at, heading in enumerate(headings)]
+    for role in ("time", "building", "site", "unit"):
+        if candidates := matching(rest, role, _KEYS, mapping):
+            roles[role] = only_candidate(name, headings, role, candidates)
+    others = [at for at in range(len(headings)) if at not in roles.values() and not any(map(is_stamp, cells(at)))]
+    if candidates := _energy_columns(headings, others, mapping, is_long="building" in roles):
+        roles["kwh"] = only_candidate(name, headings, "kwh", candidates)
+        return Layout(headings, roles, (roles["kwh"],))
+    is_timed = "time" in roles or any(map(is_stamp, cells(found[0]))) or name_key(headings[found[0]]) == "timestamp"
+    buildings = tuple(at for at in others if _names_a_building(headings[at]))
+    return Layout(headings, roles, buildings) if buildings and is_timed and "building" not in roles else None
+
+
+def says_ending(layout: Layout) -> bool:
+    return any(_ENDING.search(layout.heading(role)) for role in ("date", "time") if role in layout.roles)
+
+
+def _is_dated(cell: Any) -> bool:
+    return split_stamp(cell).is_dated
+
+
+def _names_a_building(heading: str) -> bool:
+    name = split_unit(heading)[0]
+    is_time = name_key(name) in _KEYS["timestamp"] or name_key(name) in _KEYS["time"]
+    return not (is_time or says_total(name) or _NOT_A_BUILDING.fullmatch(name))
+
+
+def _energy_columns(headings: list[str], others: list[int], mapping: Mapping[str, str], is_long: bool) -> list[int]:
+    """The best candidates for the one column of readings: energy before power, and that before no unit."""
+    if "kwh" in mapping and (mapped := matching(headings, "kwh", {"kwh": []}, mapping)):
+        return mapped
+    ranks = {}
+    for at in others:
+        what, unit = split_unit(headings[at])
+        is_known = name_key(what) in _KEYS["kwh"] or bool(unit and not what)
+        if is_known or (is_long and unit):
+            ranks[at] = (not unit, bool(unit and unit.is_power), not is_known)
+    return [at for at, rank in ranks.items() if rank == min(ranks.values())]
