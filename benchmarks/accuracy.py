@@ -17,7 +17,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fedchronos.forecasting.forecaster import Forecaster, Forecasts
+from fedchronos.forecasting.forecaster import Forecaster
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.forecasting.recipes import Anchored
 from fedchronos.prior import SHIPPED_PRIOR
 from fedchronos.sites import split_sites

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedchronos.evaluation import scored_days
-from fedchronos.forecasting.forecaster import Forecasts
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.panel import day_numbers
 from fedchronos_cli import api
 
@@ -82,7 +82,7 @@ def series_scores(forecasts: list[Forecasts]) -> pd.DataFrame:
         days = scored_days(part)
         everything, soon = (rows.groupby("series").mean() for rows in (days, days[days["ahead"] <= 14]))
         scores = {
-            name: np.log((means[column] + 1) / (means["last_price_error"] + 1))
+            name: np.log((means[column] + 1) / (means["naive_error"] + 1))
             for name, means, column in (
                 ("rel_mae", everything, "error"),
                 ("rel_mae_14d", soon, "error"),

@@ -5,7 +5,7 @@ import torch
 from chronos import BaseChronosPipeline
 
 from fedchronos.baselines import Baseline, baseline_forecasts, statistical
-from fedchronos.forecasting.forecaster import Forecasts
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.models.backbone import LEVELS, choose_device
 from fedchronos.models.source import find_model
 from fedchronos.settings import DEFAULT_HORIZON

@@ -1,11 +1,13 @@
 """FedChronos from Python: pandas frames in, pandas frames out. docs/python.md has examples.
 
-``prices`` is a frame in any layout that the commands read, or the path of a price file, or a list of those.
+``prices`` is a frame in any layout that the commands read, or the path of a file, or a list of those. It may hold
+building loads instead, except where a function says otherwise.
 """
 
 import logging
 from collections.abc import Iterable, Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,16 +18,23 @@ import pandas as pd
 from fedchronos import paper
 from fedchronos.errors import FedChronosError
 from fedchronos.evaluation import Backtest
-from fedchronos.forecasting.forecaster import Forecaster, Forecasts
+from fedchronos.forecasting.base import AnyForecaster
+from fedchronos.forecasting.forecasts import Forecasts
+from fedchronos.kinds import LOADS, PRICES, Kind, kind_of, up_to
+from fedchronos.loads.pretraining import build_load_prior
 from fedchronos.models.backbone import choose_device
-from fedchronos.panel import day_numbers
-from fedchronos.reading import ReadOptions, read_prices
+from fedchronos.prior import PriorCard
+from fedchronos.reading import ReadOptions, read_series
 from fedchronos.runs import RUN_FILE, Run, RunRecord
-from fedchronos.settings import DEFAULT_HORIZON, PretrainSettings, TrainSettings
+from fedchronos.settings import PretrainSettings, TrainSettings
 from fedchronos.simulated import simulation_notice
+from fedchronos.sites import each_building_alone
 from fedchronos.starting import open_forecaster, start_run
 from fedchronos.storage import creating, require_vacant
+from fedchronos.timeline import last_step, step_numbers
+from fedchronos.training.course import LEAST_EARLIER_REPORTS
 from fedchronos.training.pretraining import build_prior
+from fedchronos_cli.load_study.records import LOAD_PLAN_FILE
 from fedchronos_cli.pages.board import write_board
 from fedchronos_cli.study.records import PLAN_FILE
 
@@ -33,16 +42,16 @@ __all__ = ["FedChronosError", "backtest", "compare", "forecast", "prepare", "pre
 Place: TypeAlias = str | PathLike[str]
 Prices: TypeAlias = pd.DataFrame | Place | Sequence[pd.DataFrame | Place]
 Day: TypeAlias = date | str
-BACKTEST_DAYS, BACKTEST_STRIDE = 365, 14
-LEAST_TRAINING_REPORTS = 10
+BACKTEST_DAYS = 365
+BACKTEST_STRIDE = {"prices": 14, "loads": 101}  # days; and hours, which go round the day and the week
 YEARS = range(1900, 2101)
 log = logging.getLogger(__name__)
 
 
 def prepare(prices: Prices, **options: Any) -> pd.DataFrame:
-    """Return one row per market, commodity and reported day. ``options`` are the reader's, such as ``dates="dmy"``."""
+    """Return one row per series and reported day or hour. ``options`` are the reader's, such as ``dates="dmy"``."""
     sources = [prices] if isinstance(prices, pd.DataFrame | str | PathLike) else prices
-    return read_prices([s if isinstance(s, pd.DataFrame) else Path(s) for s in sources], ReadOptions(**options)).prices
+    return read_series([s if isinstance(s, pd.DataFrame) else Path(s) for s in sources], ReadOptions(**options))[0]
 
 
 def _text(place: Place | None) -> str | None:
@@ -59,12 +68,13 @@ def _day(day: Day) -> date:
     return parsed
 
 
-def _up_to(prices: pd.DataFrame, until: Day | None) -> tuple[pd.DataFrame, date]:
-    last = _day(prices["date"].max())
+def _up_to(table: pd.DataFrame, until: Day | None) -> tuple[pd.DataFrame, date]:
+    kind = kind_of(table)
+    first, last = _day(table[kind.time].min()), _day(table[kind.time].max())
     last = min(last, _day(until)) if until else last
-    if last < _day(prices["date"].min()):
-        raise FedChronosError(f"the first price is from {_day(prices['date'].min())}, after --until {last}")
-    return prices[prices["date"] <= pd.Timestamp(last)], last
+    if last < first:
+        raise FedChronosError(f"the first {kind.report} is from {first}, after --until {last}")
+    return up_to(table, last), last
 
 
 def train(
@@ -77,9 +87,10 @@ def train(
     engine: str = "local",
     device: str = "auto",
     resume: bool = False,
+    per_building: bool = False,
     **settings: Any,
 ) -> RunRecord:
-    """Train a federation of the markets into the folder ``out``, and return what its ``run.json`` says.
+    """Train a federation of the sites into the folder ``out``, and return what its ``run.json`` says.
 
     ``settings`` are those of ``fedchronos.settings.TrainSettings``; ``epsilon=None`` turns privacy off.
     """
@@ -91,18 +102,21 @@ def train(
         raise FedChronosError(f"unknown engine {engine!r}: use local or flower")
     choose_device(device)
     table, last = _up_to(prepare(prices), until)
+    kind = kind_of(table)
+    if per_building:
+        table = each_building_alone(table)
     if not (resume and (Path(out) / RUN_FILE).exists()):
         settings["until"] = last
-        if settings.get("preset") == "paper":
+        if settings.get("preset") == "paper" and kind is PRICES:
             settings["until"], held_back = paper.split(_day(table["date"].min()), last, has_test_part=not until)
             settings.setdefault("held_back_days", held_back)
             paper.preprocessed(table, settings["until"])  # refuses files with no series to keep
-        _require_history(table, TrainSettings.chosen(**settings))
+        _require_history(table, TrainSettings.chosen(kind, **settings))
     elif until:
         settings["until"] = last
-    run = start_run(Path(out), settings, prior=_text(prior), model=_text(model), resume=resume)
+    run = start_run(Path(out), settings, prior=_text(prior), model=_text(model), resume=resume, kind=kind)
     simulation = Simulation(run, table, device)
-    log.info("Training %d markets on prices up to %s", len(simulation.names), run.record.settings.until)
+    log.info("Training %d %s on %s up to %s", len(simulation.names), kind.sites, kind.name, run.record.settings.until)
     if engine == "flower":
         train_on_flower(run, table, len(simulation.names), device)
     else:
@@ -110,23 +124,38 @@ def train(
     return Run.open(run.folder).record
 
 
-def _require_history(prices: pd.DataFrame, settings: TrainSettings) -> None:
+def _require_history(table: pd.DataFrame, settings: TrainSettings) -> None:
     """Refuse files from which no site could learn: a private run would hide that, and spend its budget on noise."""
-    early = prices[prices["date"] <= pd.Timestamp(settings.trained_until)]
-    if not (early.groupby(["state", "market", "commodity"], observed=True).size() >= LEAST_TRAINING_REPORTS).any():
+    kind = kind_of(table)
+    least = LEAST_EARLIER_REPORTS[kind.name] + 2
+    if not (up_to(table, settings.trained_until).groupby(kind.names, observed=True).size() >= least).any():
         raise FedChronosError(
-            f"too little history to train: no series has {LEAST_TRAINING_REPORTS} prices before the last "
+            f"too little history to train: no series has {least} {kind.report}s before the last "
             f"{settings.held_back_days} days, which are held back. `fedchronos forecast` works without training"
         )
 
 
-def _forecaster(run: Place | None, model: Place | None, device: str, *, scoring: bool = False) -> Forecaster:
+def _forecaster(
+    run: Place | None, model: Place | None, device: str, kind: Kind, *, scoring: bool = False
+) -> AnyForecaster:
     folder = None if run is None else Path(run)
-    return open_forecaster(folder, model=_text(model), device=device, scoring=scoring)
+    return open_forecaster(folder, model=_text(model), device=device, scoring=scoring, kind=kind)
 
 
-def _origins(origins: Day | Iterable[Day]) -> np.ndarray:
-    return day_numbers([_day(day) for day in ([origins] if isinstance(origins, str | date) else origins)])
+def _origin(origin: Day, kind: Kind) -> int:
+    """Number the last step that may be seen. A day of loads is seen whole, unless a time of day is given."""
+    if kind is LOADS and isinstance(origin, str) and ":" in origin:
+        with suppress(ValueError):
+            origin = datetime.fromisoformat(origin)
+    if kind is PRICES or not isinstance(origin, datetime):
+        return last_step(_day(origin), kind)
+    if origin.minute or origin.second or origin.tzinfo:
+        raise FedChronosError(f"the origin {origin} must be a whole hour on the files' own clock, with no offset")
+    return last_step(_day(origin), kind) - 23 + origin.hour
+
+
+def _origins(origins: Day | Iterable[Day], kind: Kind) -> np.ndarray:
+    return np.array([_origin(one, kind) for one in ([origins] if isinstance(origins, str | date) else origins)], int)
 
 
 def forecast(
@@ -134,21 +163,24 @@ def forecast(
     run: Place | None = None,
     *,
     origins: Day | Iterable[Day] = (),
-    horizon: int = DEFAULT_HORIZON,
+    horizon: int | None = None,
     model: Place | None = None,
     device: str = "auto",
     html: Place | None = None,
 ) -> pd.DataFrame:
-    """Return nine quantiles for each series, origin and day. The default origin is the last day of the prices.
+    """Return nine quantiles for each series, origin and day or hour. The default origin is the last in ``prices``.
 
     ``html`` names a price board to write, as of the last origin.
     """
-    table, days = prepare(prices), _origins(origins)
-    days = days if len(days) else _origins(table["date"].max())
-    forecaster = _forecaster(run, model, device)
-    forecasts = forecaster.forecast(table, days, horizon).table()
+    kind = kind_of(table := prepare(prices))
+    if html and kind is LOADS:
+        raise FedChronosError("--html writes a price board, and these files hold building loads")
+    steps = _origins(origins, kind)
+    steps = steps if len(steps) else step_numbers([table[kind.time].max()], kind)
+    forecaster = _forecaster(run, model, device, kind)
+    forecasts = forecaster.forecast(table, steps, horizon).table()
     if html:
-        write_board(table, forecaster, days.max(), Path(html))
+        write_board(table, forecaster, steps.max(), Path(html))
     return forecasts
 
 
@@ -157,66 +189,110 @@ def backtest(
     run: Place | None = None,
     *,
     origins: Day | Iterable[Day] = (),
-    horizon: int = DEFAULT_HORIZON,
+    horizon: int | None = None,
     model: Place | None = None,
     device: str = "auto",
 ) -> Backtest:
-    """Score forecasts from past origins: by default every 14 days of the last year that nothing was trained on."""
-    table, days = prepare(prices), _origins(origins)
-    return Backtest.of(_past_forecasts(table, _forecaster(run, model, device, scoring=True), days, horizon))
+    """Score forecasts from past origins: by default all through the last year that nothing was trained on."""
+    kind = kind_of(table := prepare(prices))
+    steps = _origins(origins, kind)
+    return Backtest.of(_past_forecasts(table, _forecaster(run, model, device, kind, scoring=True), steps, horizon))
 
 
-def _past_forecasts(table: pd.DataFrame, forecaster: Forecaster, days: np.ndarray, horizon: int) -> Forecasts:
-    cut_off = max(forecaster.prior_from, forecaster.run.used_from if forecaster.run else forecaster.prior_from)
-    if not len(days):
-        first, last = day_numbers([table["date"].min(), table["date"].max()])
-        days = np.arange(
-            max(cut_off, last - BACKTEST_DAYS, first + min(BACKTEST_DAYS, (last - first) // 2)), last, BACKTEST_STRIDE
-        )
-    if not len(days) and cut_off < first:
-        raise FedChronosError("the prices cover a single day, so there is nothing to score")
-    if not len(days) or days.min() < cut_off:
+def _past_forecasts(
+    table: pd.DataFrame, forecaster: AnyForecaster, origins: np.ndarray, horizon: int | None = None
+) -> Forecasts:
+    cut_off, kind = forecaster.cut_off(table), forecaster.kind
+    if not len(origins):
+        first, last = step_numbers([table[kind.time].min(), table[kind.time].max()], kind)
+        year = BACKTEST_DAYS * kind.steps_a_day
+        start = max(cut_off, last - year, first + min(year, (last - first) // 2))
+        origins = np.arange(start, last, BACKTEST_STRIDE[kind.name])
+    if not len(origins) and cut_off < first:
+        raise FedChronosError(f"the {kind.name} cover a single {kind.steps[:-1]}, so there is nothing to score")
+    if not len(origins) or origins.min() < cut_off:
         raise FedChronosError(
-            f"days up to {np.datetime64(cut_off, 'D')} were trained on, so only later ones can be scored"
+            f"{kind.steps} up to {kind.when(cut_off)} were trained on, so only later ones can be scored"
         )
-    return forecaster.forecast(table, days, horizon)
+    return forecaster.forecast(table, origins, horizon)
 
 
-def pretrain(prices: Prices, out: Place, *, until: Day | None = None, device: str = "auto", **settings: Any) -> None:
-    """Build a prior from public prices into the folder ``out``. ``settings`` are those of ``PretrainSettings``."""
-    chosen = PretrainSettings.checked(**settings)
+def _alike(table: pd.DataFrame, others: Prices | None, option: str) -> pd.DataFrame | None:
+    read = None if others is None else prepare(others)
+    if read is not None and kind_of(read) is not kind_of(table):
+        raise FedChronosError(f"the files of {option} hold {kind_of(read).name}, and the others {kind_of(table).name}")
+    return read
+
+
+def pretrain(
+    prices: Prices,
+    out: Place,
+    *,
+    simulated: Prices | None = None,
+    until: Day | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> PriorCard:
+    """Build a prior from public data into the folder ``out``, and return what its ``prior.json`` says.
+
+    ``settings`` are those of ``fedchronos.settings.PretrainSettings``.
+    """
     require_vacant(Path(out))
-    prior = build_prior(_up_to(prepare(prices), until)[0], chosen, device)
+    table, _ = _up_to(prepare(prices), until)
+    made_up, chosen = _alike(table, simulated, "--simulated"), PretrainSettings.chosen(kind_of(table), **settings)
     with creating(Path(out)) as folder:
+        if kind_of(table) is LOADS:
+            prior = build_load_prior(table, made_up, chosen, device, folder)
+        else:
+            prior = build_prior(table, made_up, chosen, device)
         prior.write(folder)
+    return prior.card
 
 
-def compare(prices: Prices, out: Place, *, model: Place | None = None, **options: Any) -> pd.DataFrame:
+def compare(
+    prices: Prices,
+    out: Place,
+    *,
+    model: Place | None = None,
+    simulated: Prices | None = None,
+    test: Prices | None = None,
+    **options: Any,
+) -> pd.DataFrame:
     """Run or resume a study in the folder ``out``, and return its summary. ``options`` are the command's."""
+    from fedchronos_cli.load_study.comparing import compare_loads
     from fedchronos_cli.study import comparing
 
-    table = comparing.compare(prepare(prices), Path(out), model=_text(model), **options)
-    if len(table):
+    if kind_of(table := prepare(prices)) is LOADS:
+        others = _alike(table, simulated, "--simulated"), _alike(table, test, "--test")
+        summary = compare_loads(table, *others, Path(out), models=[str(model)] if model else [], **options)
+    elif simulated is not None or test is not None or {"steps", "shares"} & set(options):
+        raise FedChronosError("--simulated, --test, --steps and --shares belong to the study of building loads")
+    else:
+        summary = comparing.compare(table, Path(out), model=_text(model), **options)
+    if len(summary):
         report(out, Path(out) / "report.html")
-    return table
+    return summary
 
 
 def report(
     folder: Place, out: Place, prices: Prices | None = None, *, model: Place | None = None, device: str = "auto"
 ) -> None:
     """Write a page about a comparison, or about a run and, given its prices, its forecasts."""
+    from fedchronos_cli.pages.load_report import write_load_report
     from fedchronos_cli.pages.report import write_comparison_report, write_run_report
 
     if (Path(folder) / PLAN_FILE).is_file():
         write_comparison_report(Path(folder), Path(out))
+    elif (Path(folder) / LOAD_PLAN_FILE).is_file():
+        write_load_report(Path(folder), Path(out))
     elif prices is None:
-        write_run_report(Run.open(Path(folder)).record, None, Path(out))
+        write_run_report(Run.open(Path(folder)), None, Path(out))
     else:
-        record, table = Run.open(Path(folder)).record, prepare(prices)
-        forecaster = _forecaster(folder, model, device, scoring=True)
+        run, table = Run.open(Path(folder)), prepare(prices)
+        forecaster = _forecaster(folder, model, device, kind_of(table), scoring=True)
         write_run_report(
-            record,
-            _past_forecasts(table, forecaster, _origins(()), DEFAULT_HORIZON),
+            run,
+            _past_forecasts(table, forecaster, np.empty(0)),
             Path(out),
             simulation_notice(table),
         )

@@ -1,11 +1,11 @@
 """Arguments that several commands share."""
 
 import argparse
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments
+from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, read_inputs
 
 
 def iso_date(text: str) -> date:
@@ -13,6 +13,15 @@ def iso_date(text: str) -> date:
         return date.fromisoformat(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a date of the form YYYY-MM-DD") from None
+
+
+def iso_origin(text: str) -> date:
+    if ":" not in text:
+        return iso_date(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time of the form YYYY-MM-DDTHH:MM") from None
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -25,18 +34,31 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: CUDA if there is any)")
 
 
+def add_simulated_argument(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--simulated", nargs="+", action="extend", type=Path, metavar="FILE", help="simulated series to learn from too"
+    )
+
+
+def read_further(args: argparse.Namespace, files: list[Path] | None) -> Any:
+    """Read the files of an option, if it was given, as the main files are read."""
+    return read_inputs(argparse.Namespace(**vars(args) | {"files": files})) if files else None
+
+
 def add_forecast_arguments(parser: argparse.ArgumentParser, default_origins: str) -> None:
     add_input_arguments(parser)
     parser.add_argument("--run", type=Path, help="a folder from train or pretrain (default: the shipped prior)")
     parser.add_argument(
         "--origin",
         dest="origins",
-        type=iso_date,
+        type=iso_origin,
         action="append",
         metavar="DATE",
-        help=f"the last day that a forecast may see; can be repeated (default: {default_origins})",
+        help=f"the last day or hour that a forecast may see; can be repeated (default: {default_origins})",
     )
-    parser.add_argument("--horizon", type=int, metavar="N", help="days ahead, from 1 to 192 (default: 64)")
+    parser.add_argument(
+        "--horizon", type=int, metavar="N", help="up to 192 days of prices (default: 64) or hours of loads (96)"
+    )
     add_model_arguments(parser)
     add_selection_arguments(parser)
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from fedchronos.errors import FedChronosError
 from fedchronos.evaluation import Backtest, scored_days
-from fedchronos.forecasting.forecaster import Forecaster, Learned
+from fedchronos.forecasting.base import Learned
+from fedchronos.forecasting.forecaster import Forecaster
 from fedchronos.models.backbone import load_backbone
 from fedchronos.panel import day_numbers
 from fedchronos.prior import Prior

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fedchronos.errors import FedChronosError
-from fedchronos.forecasting.forecaster import Forecasts
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.models.backbone import LEVELS
 from fedchronos.panel import Panel
 from fedchronos.progress import progress

@@ -23,14 +23,17 @@ from fedchronos.storage import read_arrays, read_record, write_atomically, write
 SHIPPED_PRIOR = Path(__file__).with_name("shipped_prior")
 CARD_FILE, ARRAYS_FILE = "prior.json", "prior.safetensors"
 CURVE_SIZE = 10
+FORMAT = 2  # 1 had no kind and no buildings
+TUNED_MODEL = "model"  # the folder of a base model that the prior brings itself
 
 
 class PriorCard(Record):
-    format: int = 1
+    format: int = FORMAT
     kind: KindName = "prices"
     model: str
     model_sha256: str
-    until: date | None = None  # the last day of any price that it learned from
+    until: date | None = None  # the last day that it learned from
+    buildings: list[str] = Field(default_factory=list)  # of a prior for loads: those that it learned from
     plain: bool = False  # the paper's recipe instead of ours
     context: int
     clip: float
@@ -53,6 +56,8 @@ class Prior:
         if not (folder / CARD_FILE).is_file():
             raise FedChronosError(f"{folder} is not a prior: it has no {CARD_FILE}")
         card, arrays = read_record(PriorCard, folder / CARD_FILE), read_arrays(folder / ARRAYS_FILE)
+        if (folder / TUNED_MODEL).is_dir():
+            card = card.but(model=str((folder / TUNED_MODEL).resolve()))
         directions = arrays.pop("directions", np.empty(0))
         if directions.shape[1:] != (card.layout.size,):
             raise FedChronosError(f"{folder / ARRAYS_FILE} does not belong to the {CARD_FILE} beside it")
@@ -61,7 +66,7 @@ class Prior:
     def write(self, folder: Path) -> None:
         self.card.layout.write(self.starter, folder / "adapter", self.card.model)
         write_atomically(folder / ARRAYS_FILE, self._arrays())
-        write_record(self.card, folder / CARD_FILE)
+        write_record(self.card.but(format=FORMAT), folder / CARD_FILE)
 
     def _arrays(self) -> bytes:
         return save({"directions": self.directions, **self.head})
@@ -73,6 +78,8 @@ class Prior:
         digest = hashlib.sha256(
             repr((card.model_sha256, str(card.until), card.plain, card.clip, card.seasons)).encode()
         )
+        if card.kind != "prices":
+            digest.update(repr((card.kind, card.buildings)).encode())
         for array in (self.starter, self.directions, *(self.head[name] for name in sorted(self.head))):
             digest.update(array.tobytes())
         return digest.hexdigest()

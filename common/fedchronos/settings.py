@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fedchronos.kinds import PRICES, Kind
 from fedchronos.models.source import DEFAULT_MODEL
 from fedchronos.protocol import BatchSize, Context, Lesson, Seed, Steps
 from fedchronos.records import Record
 
-DEFAULT_HORIZON, LONGEST_HORIZON = 64, 192
+DEFAULT_HORIZON, LONGEST_HORIZON = PRICES.horizon, 192
 DEFAULT_EPSILON, DEFAULT_DELTA = 5.0, 1e-5
 Epsilon = Annotated[float, Field(ge=0.01, le=50)]
 Delta = Annotated[float, Field(ge=1e-12, le=1e-2)]
@@ -17,11 +18,23 @@ ROBUST_STRATEGIES = ("median", "trimmed-mean")
 PAPER_CLIP = 1.0
 
 
+Curriculum = Literal["none", "plain", "contrastive"]
+
+
 class PretrainSettings(Record):
     model: str = DEFAULT_MODEL
     steps: Steps = 600
+    batch_size: BatchSize = 64
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 1e-3
     context: Context = 512
+    curriculum: Curriculum = "none"
+    tuning: Literal["lora", "full"] = "lora"
     seed: Seed = 0
+
+    @classmethod
+    def chosen(cls, kind: Kind, /, **choices: Any) -> Self:
+        defaults = {} if kind is PRICES else {"steps": 1000}
+        return cls.checked(**defaults | choices)
 
 
 class TrainSettings(Record):
@@ -41,13 +54,14 @@ class TrainSettings(Record):
     context: Context | None = None
     learning_rate: Annotated[float, Field(gt=0, le=100)] | None = None
     proximal_mu: Annotated[float, Field(gt=0)] = 0.01
-    held_back_days: Annotated[int, Field(ge=0, le=3650)] = 96
+    held_back_days: Annotated[int, Field(ge=0, le=3650)] = PRICES.held_back_days
     patience: Annotated[int, Field(ge=1)] = 2
     seed: Seed = 0
 
     @classmethod
-    def chosen(cls, **choices: Any) -> Self:
+    def chosen(cls, kind: Kind = PRICES, /, **choices: Any) -> Self:
         """Lay the user's choices over the defaults of their kind of run."""
+        choices = {"held_back_days": kind.held_back_days} | choices
         if choices.get("preset") == "paper":
             choices = {"rounds": 50, "local_steps": None, "context": 256} | choices
         elif choices.get("epsilon", DEFAULT_EPSILON) is None:

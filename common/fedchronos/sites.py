@@ -25,3 +25,11 @@ def split_sites(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def site_id(name: str) -> str:
     """Name a site in paths and seeds, whatever characters its own name has."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def each_building_alone(loads: pd.DataFrame) -> pd.DataFrame:
+    """Take buildings off their campuses, so that each is a site."""
+    if kind_of(loads) is not LOADS:
+        raise FedChronosError("--per-building is for meter files, and these files hold prices")
+    names = loads["building"].where(loads["site"] == "", loads["building"] + " [" + loads["site"] + "]")
+    return loads.assign(site="", building=names)

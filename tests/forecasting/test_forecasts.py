@@ -5,7 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedchronos.errors import FedChronosError
-from fedchronos.forecasting.forecaster import QUANTILE_COLUMNS, Forecaster, Learned
+from fedchronos.forecasting.base import Learned
+from fedchronos.forecasting.forecaster import Forecaster
+from fedchronos.forecasting.forecasts import QUANTILE_COLUMNS
 from fedchronos.panel import day_numbers
 from fedchronos.starting import open_forecaster
 from fedchronos_cli import api

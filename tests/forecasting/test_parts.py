@@ -9,7 +9,7 @@ from scipy.stats import norm
 from fedchronos.commodities import find_commodity
 from fedchronos.evaluation import Backtest
 from fedchronos.forecasting.finishing import finish
-from fedchronos.forecasting.forecaster import Forecasts
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.forecasting.season import fit_curve, harmonics, weekly_changes
 from fedchronos.forecasting.summary import summarise
 from fedchronos.forecasting.windows import Windows

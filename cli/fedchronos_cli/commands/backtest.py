@@ -1,4 +1,4 @@
-"""Score past forecasts against the prices that followed, beside repeating the last price."""
+"""Score past forecasts against what followed, beside repeating the last price or week."""
 
 import argparse
 
@@ -8,7 +8,7 @@ from fedchronos_cli.options import add_forecast_arguments, forecast_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of tables")
-    add_forecast_arguments(parser, "every 14 days of the last year that nothing was trained on")
+    add_forecast_arguments(parser, "every 14 days, or 101 hours, of the last year that nothing was trained on")
 
 
 def run(args: argparse.Namespace) -> None:

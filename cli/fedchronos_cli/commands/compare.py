@@ -1,10 +1,11 @@
-"""Run the FedChronos paper's study, its missing controls and our own method on your files."""
+"""Run a paper's study on your files: FedChronos on prices, or contrastive curriculum learning on loads."""
 
 import argparse
 from pathlib import Path
 
 from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, apply_selection, read_inputs
-from fedchronos_cli.options import add_model_arguments, given
+from fedchronos_cli.load_study.catalogue import METHODS as LOAD_METHODS
+from fedchronos_cli.options import add_model_arguments, add_simulated_argument, given, read_further
 from fedchronos_cli.study.catalogue import METHODS
 
 
@@ -13,11 +14,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder, or one to resume")
     parser.add_argument("--preset", choices=("paper",), help="the paper's preprocessing, model and long schedule")
     parser.add_argument("--seeds", type=int, metavar="N", help="runs of each method (default: 3)")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, metavar="METHOD", help=f"among {', '.join(METHODS)}")
-    parser.add_argument("--estimate", action="store_true", help="only say how long it would take")
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        metavar="METHOD",
+        help=f"for prices: {', '.join(METHODS)}; for loads: {', '.join(LOAD_METHODS)}",
+    )
+    parser.add_argument(
+        "--estimate", action="store_true", default=None, dest="estimate_only", help="only say how long it would take"
+    )
     schedule = parser.add_argument_group("the schedule of the paper's methods")
     for name in ("rounds", "local-steps", "batch-size", "context"):
         schedule.add_argument(f"--{name}", type=int, metavar="N")
+    loads = parser.add_argument_group("the study of loads")
+    add_simulated_argument(loads)
+    loads.add_argument(
+        "--test",
+        nargs="+",
+        action="extend",
+        type=Path,
+        metavar="FILE",
+        help="the buildings to score on (default: hold every fourth back)",
+    )
+    loads.add_argument("--steps", type=int, metavar="N", help="of each training (default: 1000)")
+    loads.add_argument(
+        "--shares", nargs="+", type=float, metavar="S", help="of the training buildings (default: 0.1 0.25 0.5 1)"
+    )
     add_model_arguments(parser)
     add_selection_arguments(parser)
 
@@ -26,14 +48,12 @@ def run(args: argparse.Namespace) -> None:
     prices = apply_selection(read_inputs(args), args)
 
     from fedchronos_cli import api
+    from fedchronos_cli.summaries import describe_comparison
 
-    choices = given(
-        args, "preset", "seeds", "methods", "model", "device", "rounds", "local_steps", "batch_size", "context"
+    schedule = given(args, "preset", "rounds", "local_steps", "steps", "shares", "batch_size", "context")
+    others = {name: read_further(args, getattr(args, name)) for name in ("simulated", "test")}
+    table = api.compare(
+        prices, args.out, **others, **schedule, **given(args, "seeds", "methods", "model", "device", "estimate_only")
     )
-    table = api.compare(prices, args.out, estimate_only=args.estimate, **choices)
-    if not args.estimate:
-        shown = table[
-            ["method", "seeds", "whole_run_epsilon", "mae", "rmse", "mape", "mape_low", "mape_high", "rel_mae"]
-        ]
-        print(shown.to_string(index=False, float_format="{:.2f}".format, na_rep=""))
-        print(f"The report is {args.out / 'report.html'}")
+    if not args.estimate_only:
+        print(f"{describe_comparison(table)}\nThe report is {args.out / 'report.html'}")

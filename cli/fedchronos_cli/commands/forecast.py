@@ -1,4 +1,4 @@
-"""Forecast each market's prices, with a run or the shipped prior."""
+"""Forecast each market's prices or each building's load, with or without a run."""
 
 import argparse
 from pathlib import Path

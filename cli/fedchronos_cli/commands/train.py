@@ -1,4 +1,4 @@
-"""Train a federation with one site for each market in the files."""
+"""Train a federation with one site for each market, campus or lone building in the files."""
 
 import argparse
 from pathlib import Path
@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the new run's folder")
     parser.add_argument("--resume", action="store_true", help="continue the run in that folder")
+    parser.add_argument("--per-building", action="store_true", help="make a site of each building of a campus")
     add_run_arguments(parser)
     parser.add_argument("--preset", choices=("paper",), help="the FedChronos paper's protocol, with its weaker privacy")
     parser.add_argument("--prior", metavar="DIR|none", help="what to start from (default: the shipped prior)")
@@ -27,4 +28,8 @@ def run(args: argparse.Namespace) -> None:
     from fedchronos_cli.summaries import describe_run
 
     choices = run_choices(args) | given(args, "preset", "prior", "engine", "model", "device")
-    print(describe_run(api.train(prices, args.out, resume=args.resume, **choices), args.out))
+    print(
+        describe_run(
+            api.train(prices, args.out, resume=args.resume, per_building=args.per_building, **choices), args.out
+        )
+    )

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fedchronos.evaluation import scored_days
-from fedchronos.forecasting.forecaster import THIN_REPORTS, Forecaster, Forecasts
+from fedchronos.forecasting.base import AnyForecaster
+from fedchronos.forecasting.forecaster import THIN_REPORTS
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.simulated import simulation_notice
 from fedchronos_cli.pages.rendering import write_page
 from fedchronos_cli.pages.sketches import sketch, sketch_chart
@@ -32,7 +34,7 @@ def money(price: float) -> str:
     return re.sub(r"(\d)(?=(\d\d)*\d{3}$)", r"\1,", f"{price:.0f}")
 
 
-def _track_records(prices: pd.DataFrame, forecaster: Forecaster, origin: int) -> dict[int, str]:
+def _track_records(prices: pd.DataFrame, forecaster: AnyForecaster, origin: int) -> dict[int, str]:
     """Say for each series how its forecasts of the last year fared, made as they would have been on the day."""
     origins = origin - PAST_STRIDE * np.arange(1, PAST_ORIGINS + 1)
     origins = origins[(origins >= forecaster.prior_from) & (origins.astype("datetime64[D]") >= prices["date"].min())]
@@ -41,8 +43,8 @@ def _track_records(prices: pd.DataFrame, forecaster: Forecaster, origin: int) ->
     days = scored_days(forecaster.forecast(prices, origins, max(DAYS_AHEAD), quietly=True))
     records = {}
     for series, rows in days.groupby("series"):
-        ours, unchanged = (rows[column].mean() for column in ("error", "last_price_error"))
-        gain = (unchanged - ours) / max(unchanged, rows["price"].mean() / 1000)
+        ours, unchanged = (rows[column].mean() for column in ("error", "naive_error"))
+        gain = (unchanged - ours) / max(unchanged, rows["size"].mean() / 1000)
         verdict = "about as good as" if abs(gain) < SAME_ERROR else "better than" if gain > 0 else "worse than"
         covered = round(10 * rows["covered"].mean())
         if len(rows) >= THIN_REPORTS:
@@ -74,7 +76,7 @@ def _card(forecasts: Forecasts, case: int, today: date, records: dict[int, str])
     }
 
 
-def write_board(prices: pd.DataFrame, forecaster: Forecaster, origin: int, path: Path) -> None:
+def write_board(prices: pd.DataFrame, forecaster: AnyForecaster, origin: int, path: Path) -> None:
     today = np.datetime64(int(origin), "D").item()
     prices = prices[prices["date"] <= pd.Timestamp(today)]
     forecasts = forecaster.forecast(prices, np.array([origin]), max(DAYS_AHEAD), quietly=True)

@@ -1,6 +1,7 @@
 """The report on a run or on a comparison: sections of text, tables and charts."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fedchronos.evaluation import Backtest
-from fedchronos.forecasting.forecaster import Forecasts
+from fedchronos.forecasting.forecasts import Forecasts
+from fedchronos.kinds import KINDS, PRICES
 from fedchronos.privacy.accounting import epsilon_spent, release_cost
-from fedchronos.runs import RunRecord
+from fedchronos.runs import Run, RunRecord
 from fedchronos.storage import read_record
 from fedchronos_cli.pages.charts import Chart, Line, plain_number
 from fedchronos_cli.pages.rendering import write_page
@@ -24,10 +26,15 @@ HEADINGS = {
     "rmse": "RMSE",
     "mape": "MAPE, %",
     "last_price_mae": "Last price's MAE",
+    "cv_rmse": "CV-RMSE",
+    "last_week_cv_rmse": "Last week's CV-RMSE",
     "coverage_80": "Share in the 80% band",
     "whole_run_epsilon": "Epsilon, whole run",
 }
-SHOWN = ["rel_mae", "mae", "last_price_mae", "mape", "coverage_80"]
+SHOWN = {
+    "prices": ["rel_mae", "mae", "last_price_mae", "mape", "coverage_80"],
+    "loads": ["cv_rmse", "last_week_cv_rmse", "mae", "coverage_80"],
+}
 
 
 class Section(NamedTuple):
@@ -37,7 +44,7 @@ class Section(NamedTuple):
     tables: Sequence[list[list[str]]] = ()  # each a heading row, then the others
 
 
-def _table(frame: pd.DataFrame) -> list[list[str]]:
+def table_rows(frame: pd.DataFrame) -> list[list[str]]:
     def cell(value: object) -> str:
         return "" if pd.isna(value) else plain_number(value) if isinstance(value, float) else str(value)
 
@@ -55,20 +62,22 @@ def _curves(title: str, curves: dict[str, Sequence[float]], first_round: int) ->
 
 def _run_sections(record: RunRecord, forecasts: Forecasts | None) -> Iterator[Section]:
     if forecasts is None:
-        yield Section(
-            "Accuracy", "A run holds no prices. Name the price files after it to see forecasts and their errors."
-        )
+        yield Section("Accuracy", "A run holds no data. Name its files after it to see forecasts and their errors.")
     else:
-        backtest, origin = Backtest.of(forecasts), forecasts.origin.min().astype("datetime64[D]").item()
-        charts = [sketch_chart(sketch, origin) for sketch in sketches(forecasts)]
-        yield Section(
-            "Forecasts", f"Made on {origin}, beside what then happened. The band should hold 8 prices in 10.", charts
-        )
-        tables = [backtest.by_horizon[["horizon", *SHOWN]], backtest.by_series[["market", "commodity", *SHOWN]]]
+        backtest, kind = Backtest.of(forecasts), forecasts.panel.kind
+        origin = date.fromisoformat(backtest.origins[0][:10])
+        if kind is PRICES:
+            charts = [sketch_chart(sketch, origin) for sketch in sketches(forecasts)]
+            text = f"Made on {origin}, beside what then happened. The band should hold 8 prices in 10."
+            yield Section("Forecasts", text, charts)
+        shown = SHOWN[kind.name]
+        tables = [backtest.by_horizon[["horizon", *shown]], backtest.by_series[[*kind.names[-2:], *shown]]]
         flattered = record.settings.stops_early and origin < record.settings.until
         caveat = " Some of these days chose the run's round, which flatters it." if flattered else ""
         yield Section(
-            "Error by horizon and market", describe_score(backtest) + caveat, tables=list(map(_table, tables))
+            f"Error by horizon and {kind.names[-2]}",
+            describe_score(backtest) + caveat,
+            tables=list(map(table_rows, tables)),
         )
     training = [entry.training_loss for entry in record.history if entry.training_loss is not None]
     held_back = [loss for loss in record.validation_losses if loss is not None]
@@ -87,14 +96,16 @@ def _run_sections(record: RunRecord, forecasts: Forecasts | None) -> Iterator[Se
     rounds = pd.DataFrame(
         [dict(entry) for entry in record.history], columns=["round", "sites", "bytes_down", "bytes_up"]
     )
-    yield Section("Traffic", "Bytes of the messages' contents, over all sites.", tables=[_table(rounds.astype(float))])
+    yield Section(
+        "Traffic", "Bytes of the messages' contents, over all sites.", tables=[table_rows(rounds.astype(float))]
+    )
 
 
-def write_run_report(record: RunRecord, forecasts: Forecasts | None, path: Path, note: str = "") -> None:
-    settings = record.settings
+def write_run_report(run: Run, forecasts: Forecasts | None, path: Path, note: str = "") -> None:
+    record, settings, kind = run.record, run.record.settings, KINDS[run.prior.card.kind]
     lead = (
-        f"{len(record.sites)} markets trained {record.versions.model} for {record.rounds_done} rounds of "
-        f"{settings.strategy}, on prices up to {settings.trained_until}. "
+        f"{len(record.sites)} {kind.sites} trained {record.versions.model} for {record.rounds_done} rounds of "
+        f"{settings.strategy}, on {kind.name} up to {settings.trained_until}. "
         f"{(record.finished or 'unfinished').capitalize()}."
     )
     write_page(
@@ -111,7 +122,7 @@ def _errors_by(results: dict[str, list[Result]], part: str, keys: list[str]) -> 
     rows = pd.DataFrame(
         [row | {"method": method} for method, seeds in results.items() for one in seeds for row in getattr(one, part)]
     )
-    return _table(rows.pivot_table("mape", keys, "method", sort=False).round(1).reset_index())
+    return table_rows(rows.pivot_table("mape", keys, "method", sort=False).round(1).reset_index())
 
 
 def _against_epsilon(table: pd.DataFrame) -> list[Chart]:
@@ -142,7 +153,9 @@ def _comparison_sections(plan: Plan, results: dict[str, list[Result]]) -> Iterat
         }
     )
     yield Section(
-        "Results", "Means over series and seeds, with 95% bootstrap intervals. Lower is better.", tables=[_table(shown)]
+        "Results",
+        "Means over series and seeds, with 95% bootstrap intervals. Lower is better.",
+        tables=[table_rows(shown)],
     )
     if charts := _against_epsilon(table):
         yield Section("Accuracy against epsilon", "Each chart has its own scale.", charts)
@@ -170,7 +183,7 @@ def _comparison_sections(plan: Plan, results: dict[str, list[Result]]) -> Iterat
     yield Section(
         "Traffic",
         "One array as Flower sends it, by LoRA rank; then each whole run.",
-        tables=[_table(ranks), _table(runs)],
+        tables=[table_rows(ranks), table_rows(runs)],
     )
 
 

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from fedchronos.forecasting.forecaster import Forecasts
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos_cli.pages.charts import Band, Chart, Line
 from fedchronos_cli.study.records import Sketch
 

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -21,21 +20,21 @@ from fedchronos.models.backbone import load_backbone, require_trainable
 from fedchronos.models.source import FILES, ModelSource, find_model
 from fedchronos.panel import SERIES_COLUMNS
 from fedchronos.protocol import ADAPTER
-from fedchronos.runs import LIBRARIES
 from fedchronos.settings import DEFAULT_HORIZON, TrainSettings
 from fedchronos.sites import split_sites
 from fedchronos.starting import NO_PRIOR, choose_prior, paper_model
-from fedchronos.storage import read_record, require_vacant, write_record
+from fedchronos.storage import write_record
 from fedchronos.tables import write_csv
 from fedchronos.training.trainer import train
 from fedchronos_cli.pages.sketches import sketches
 from fedchronos_cli.study.catalogue import METHODS
+from fedchronos_cli.study.folder import check_choices, installed_versions, require_same_plan
 from fedchronos_cli.study.methods import Bench
 from fedchronos_cli.study.records import PLAN_FILE, SCORES, Plan, Result, Traffic, read_results, result_path, summary
 
 PAPER_POOLED_STEPS = 5000
 SHORT_SCHEDULE = {"rounds": 5, "local_steps": 3}
-MOST_ORIGINS, MOST_SEEDS = 16, 100
+MOST_ORIGINS = 16
 RANKS = (2, 4, 8, 16, 32)
 REPEATS_EXACTLY = ("last-price", "arima", "zero-shot")
 log = logging.getLogger(__name__)
@@ -117,16 +116,11 @@ def _result(bench: Bench, method: str, seed: int) -> Result:
     began = time.perf_counter()
     forecasts, details = bench.run(method, seed)
     backtest = Backtest.of(*forecasts)
-    installed = {package.name: package.version for package in distributions()}
     return Result.checked(
         method=method,
         seed=seed,
         device=str(bench.learner.device),
-        versions={
-            name: installed[name]
-            for name in (*LIBRARIES, "transformers", "numpy", "statsforecast")
-            if name in installed
-        },
+        versions=installed_versions(),
         seconds=round(time.perf_counter() - began, 1),
         by_series=backtest.by_series[["state", "market", "commodity", *SCORES]].to_dict("records"),
         by_horizon=backtest.by_horizon[["horizon", *SCORES]].to_dict("records"),
@@ -148,17 +142,9 @@ def compare(
     **schedule: Any,
 ) -> pd.DataFrame:
     """Run the methods with seeds 0, 1, ..., and return the summary of all that the folder then holds."""
-    if unknown := set(methods) - set(METHODS):
-        raise FedChronosError(f"unknown methods {sorted(unknown)}: choose among {', '.join(METHODS)}")
-    if not 1 <= seeds <= MOST_SEEDS:
-        raise FedChronosError(f"--seeds must be from 1 to {MOST_SEEDS}")
-    if not (out / PLAN_FILE).exists():
-        require_vacant(out)
+    check_choices(methods, METHODS, seeds)
     bench = _set_up(prices, preset, model, device, schedule)
-    if (out / PLAN_FILE).exists():
-        stored = read_record(Plan, out / PLAN_FILE)
-        if differing := [name for name, value in bench.plan if value != getattr(stored, name)]:
-            raise FedChronosError(f"{out} holds a comparison with another {', '.join(differing)}: choose another --out")
+    require_same_plan(bench.plan, out / PLAN_FILE)
     # Seed by seed, so that an interrupted comparison already has every method once.
     wanted = [(method, seed) for seed in range(seeds) for method in methods if not (seed and method in REPEATS_EXACTLY)]
     missing = [job for job in wanted if not result_path(out, *job).exists()]

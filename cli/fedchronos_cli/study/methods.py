@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fedchronos import baselines
-from fedchronos.forecasting.forecaster import NO_CUT_OFF, Forecaster, Forecasts, Learned
+from fedchronos.forecasting.base import NO_CUT_OFF, Learned
+from fedchronos.forecasting.forecaster import Forecaster
+from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.models.backbone import Backbone, load_backbone
 from fedchronos.models.source import ModelSource
 from fedchronos.panel import day_numbers

@@ -71,6 +71,19 @@ def read_results(folder: Path) -> dict[str, list[Result]]:
     return {method: [read_record(Result, path) for path in found] for method, found in paths.items() if found}
 
 
+def resampled(scores: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Average [seeds, series, figures]: as they are, then once for each resampling of seeds and of series' groups.
+
+    Every call draws the same groups, so that the results of two methods are paired.
+    """
+    by_seed, by_group = (
+        np.vstack([np.ones(count), np.random.default_rng(stream).multinomial(count, [1 / count] * count, RESAMPLES)])
+        for stream, count in enumerate((len(scores), group.max() + 1))
+    )
+    weights = by_seed[:, :, None] * by_group[:, None, group]
+    return np.tensordot(weights, scores, 2) / weights.sum((1, 2))[:, None]
+
+
 def summary(results: dict[str, list[Result]]) -> pd.DataFrame:
     """Average over series and seeds, with 95% intervals from resampling both markets and seeds."""
     rows = []
@@ -79,11 +92,8 @@ def summary(results: dict[str, list[Result]]) -> pd.DataFrame:
         scores = np.stack([table[SCORES].to_numpy(dtype=float) for table in tables])  # [seeds, series, SCORES]
         scores[..., -1] = np.log(scores[..., -1])
         market = tables[0].groupby(["state", "market"]).ngroup().to_numpy()
-        generator = np.random.default_rng(0)
-        by_seed, by_market = (generator.multinomial(n, [1 / n] * n, RESAMPLES) for n in (len(seeds), market.max() + 1))
-        weights = by_seed[:, :, None] * by_market[:, None, market]
-        resampled = np.tensordot(weights, scores, 2) / weights.sum((1, 2))[:, None]
-        figures = np.stack([scores.mean((0, 1)), *np.quantile(resampled, [0.025, 0.975], axis=0)])
+        means = resampled(scores, market)
+        figures = np.stack([means[0], *np.quantile(means[1:], [0.025, 0.975], axis=0)])
         figures[:, -1] = np.exp(figures[:, -1])
         names = [f"{score}{end}" for score in SCORES for end in ("", "_low", "_high")]
         spent = seeds[0].privacy

@@ -1,6 +1,7 @@
 """What a series learns from its own past forecasts, at home and at no cost in privacy.
 
-Arrays hold log moves: forecasts are [cases, past, days, 9], truth is [cases, past, days] with NaN where unknown.
+Arrays hold moves from what needs no model, the last price or the usual week:
+forecasts are [cases, past, days, 9], truth is [cases, past, days] with NaN where unknown.
 """
 
 from typing import NamedTuple
@@ -35,7 +36,7 @@ def _width(forecasts: Tensor, truth: Tensor, trust: Tensor) -> Tensor:
     return needed.nan_to_num(USUAL_WIDTH).clamp(0.25, 4)
 
 
-def finish(prior: Tensor, run: Tensor, truth: Tensor) -> Finish:
+def finish(prior: Tensor, run: Tensor, truth: Tensor, *, presumed_width: float = PRESUMED_WIDTH) -> Finish:
     """Judge past forecasts. ``run`` repeats ``prior`` at origins where the run's adapter may not be judged."""
     # Complete forecasts count as one each, recent ones by the share of their days that has passed.
     reported = (truth == truth).sum(-1)
@@ -49,7 +50,7 @@ def finish(prior: Tensor, run: Tensor, truth: Tensor) -> Finish:
     chosen = torch.where(use_run[:, None, None, None], run, prior)
     trusts = TRUSTS[:, None]
     trust = TRUSTS[(score(trusts[..., None, None] * chosen[..., 4]) + PRESUMED_TRUST * (1 - trusts) ** 2).argmin(0)]
-    own = evidence / (evidence + PRESUMED_WIDTH)
+    own = evidence / (evidence + presumed_width)
     return Finish(use_run, trust, _width(chosen, truth, trust) ** own * USUAL_WIDTH ** (1 - own))
 
 

@@ -10,7 +10,7 @@ from fedchronos.forecasting.head import HEAD_DAYS, Head, interpolation
 from fedchronos.forecasting.loss import MEDIAN, forecast_loss, usual_error
 from fedchronos.forecasting.summary import summarise
 from fedchronos.forecasting.windows import IMPLAUSIBLE, Windows
-from fedchronos.models.backbone import Backbone
+from fedchronos.models.backbone import Backbone, windows_at_once
 from fedchronos.paper import bridged
 from fedchronos.prior import Prior
 
@@ -32,6 +32,11 @@ class Recipe(Protocol):
 
     def quantiles(self, windows: Windows, adapter: Tensor) -> Tensor:
         """Return [windows, days, 9] ordered quantiles of the log move from the anchor, on the CPU."""
+
+
+def _forecast(backbone: Backbone, context: Tensor, adapter: Tensor) -> Tensor:
+    parts = context.split(windows_at_once(backbone.device))
+    return torch.cat([backbone.quantiles(some.to(adapter.device), adapter[None]).cpu() for some in parts])
 
 
 class Anchored:
@@ -70,15 +75,22 @@ class Anchored:
             "head": (batch["head"] * sign[..., None]).sort(-1).values,
         }
 
-    def _departure(self, batch: Batch, adapters: Tensor) -> Tensor:
-        """Return the backbone's quantiles less the head's."""
-        own = self.backbone.quantiles(batch["context"], adapters) + batch["season"]
-        return own - batch["head"][:, : self.backbone.horizon]
+    def _departure(self, batch: Batch, own: Tensor) -> Tensor:
+        """Return the backbone's ``own`` quantiles, in season, less the head's."""
+        return own + batch["season"] - batch["head"][:, : self.backbone.horizon]
+
+    def values(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return contexts and targets as prices out of season, with the anchor as their unit."""
+        return batch["context"].exp(), (batch["target"] - batch["season"][..., 0]).exp()
+
+    def predicted(self, batch: Batch, adapters: Tensor) -> Tensor:
+        return self.backbone.quantiles(batch["context"], adapters)[..., MEDIAN].exp()
 
     def loss(self, batch: Batch, adapters: Tensor) -> Tensor:
         if self.backbone.sampled:
             return self.backbone.loss(batch["context"], batch["target"] - batch["season"][..., 0], adapters)
-        departure, days = self._departure(batch, adapters), self._days.to(adapters.device)
+        departure = self._departure(batch, self.backbone.quantiles(batch["context"], adapters))
+        days = self._days.to(adapters.device)
         quantiles = batch["head"] + (departure if self.alone else self.share * departure)
         loss = forecast_loss(quantiles, batch["target"], batch["scale"], batch["has_curve"], days)
         if self.alone:
@@ -87,8 +99,7 @@ class Anchored:
 
     def quantiles(self, windows: Windows, adapter: Tensor) -> Tensor:
         inputs = self._inputs(windows, torch.arange(1, HEAD_DAYS + 1))
-        moved = {name: tensor.to(adapter.device) for name, tensor in inputs.items()}
-        correction = (self.share * self._departure(moved, adapter[None])).cpu()
+        correction = self.share.cpu() * self._departure(inputs, _forecast(self.backbone, inputs["context"], adapter))
         # Past the backbone's horizon, its last correction stays.
         carried = correction[:, torch.arange(HEAD_DAYS).clamp(max=self.backbone.horizon - 1)]
         return (inputs["head"] + carried).sort(-1).values
@@ -110,8 +121,8 @@ class Plain:
 
     def quantiles(self, windows: Windows, adapter: Tensor) -> Tensor:
         # Bridged here and not in the table, where a gap across the origin would be filled from a later price.
-        context = bridged(windows.panel.history(windows.reports, self.context).exp()).to(adapter.device)
-        ratios = self.backbone.quantiles(context, adapter[None]).cpu() / windows.anchor.exp()[..., None]
+        context = bridged(windows.panel.history(windows.reports, self.context).exp())
+        ratios = _forecast(self.backbone, context, adapter) / windows.anchor.exp()[..., None]
         return ratios.clamp(min=np.exp(-IMPLAUSIBLE)).log().sort(-1).values
 
 

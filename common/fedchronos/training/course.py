@@ -1,9 +1,9 @@
 """One site's windows: which to train on, which to be judged on, and how much they prove."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,45 +12,60 @@ import torch
 from fedchronos.forecasting.recipes import Batch, Recipe, recipe_of
 from fedchronos.forecasting.season import YEAR_DAYS
 from fedchronos.forecasting.windows import Windows
+from fedchronos.kinds import LOADS, require_kind, up_to
+from fedchronos.loads.recipe import LoadRecipe
+from fedchronos.loads.rhythm import WEEK
 from fedchronos.models.backbone import Backbone
-from fedchronos.panel import Panel, day_numbers
+from fedchronos.panel import Panel
 from fedchronos.prior import Prior
 from fedchronos.protocol import Lesson
+from fedchronos.timeline import Timeline, last_step
 from fedchronos.training.trainer import join
 
-LEAST_EARLIER_REPORTS = 8
+LEAST_EARLIER_REPORTS = {"prices": 8, "loads": WEEK}
 HELD_BACK_WINDOWS = 32
 # Markets share their price cycles, so what a site knows grows with its years, not with its rows.
 HALF_EVIDENCE_YEARS = 4.0
 
 
-def teachable(panel: Panel, until: int, horizon: int) -> np.ndarray:
+def teachable(panel: Timeline, until: int, horizon: int) -> np.ndarray:
     """Mark the reports that have some past, and a later report within the horizon and by ``until``."""
     following = np.roll(panel.time, -1)
     has_next = np.roll(panel.owner, -1) == panel.owner
     has_next[-1] = False
-    return has_next & (panel.rank >= LEAST_EARLIER_REPORTS) & (following <= np.minimum(panel.time + horizon, until))
+    return (
+        has_next
+        & (panel.rank >= LEAST_EARLIER_REPORTS[panel.kind.name])
+        & (following <= np.minimum(panel.time + horizon, until))
+    )
 
 
 @dataclass(frozen=True)
 class Course:
-    recipe: Recipe
-    panel: Panel
-    curves: np.ndarray  # one for each series
+    recipe: Recipe | LoadRecipe
+    panel: Timeline
+    batch: Callable[[np.ndarray, int], Batch]  # the windows that end on some reports, knowing nothing after a step
     train_until: int
     judge_until: int
 
     @classmethod
-    def of(cls, prices: pd.DataFrame, prior: Prior, backbone: Backbone, lesson: Lesson) -> "Course | None":
-        """Return None if there is no price by the lesson's last day."""
-        prices, until = prices[prices["date"] <= pd.Timestamp(lesson.until)], int(day_numbers(lesson.until))
-        if prices.empty:
+    def of(cls, table: pd.DataFrame, prior: Prior, backbone: Backbone, lesson: Lesson) -> "Course | None":
+        """Return None if nothing was reported by the lesson's last day."""
+        if (table := up_to(table, lesson.until)).empty:
             return None
-        panel, recipe = Panel.of(prices, mend_typos=not prior.card.plain), recipe_of(prior, backbone, lesson.context)
-        return cls(recipe, panel, prior.curves(panel.series["commodity"]), until - lesson.held_back_days, until)
+        kind = require_kind(table, prior.card.kind)
+        until = last_step(lesson.until, kind)
+        ends = until - lesson.held_back_days * kind.steps_a_day, until
+        if kind is LOADS:
+            line, loads = Timeline.of(table), LoadRecipe(backbone, lesson.context)
+            return cls(loads, line, partial(loads.batch, line), *ends)
+        panel, recipe = Panel.of(table, mend_typos=not prior.card.plain), recipe_of(prior, backbone, lesson.context)
+        curves = prior.curves(panel.series["commodity"])
 
-    def _windows(self, reports: np.ndarray) -> Windows:
-        return Windows(self.panel, reports, self.curves[self.panel.owner[reports]])
+        def batch(reports: np.ndarray, until: int) -> Batch:
+            return recipe.batch(Windows(panel, reports, curves[panel.owner[reports]]), until)
+
+        return cls(recipe, panel, batch, *ends)
 
     @cached_property
     def reports(self) -> np.ndarray:
@@ -60,6 +75,8 @@ class Course:
     @property
     def evidence(self) -> float:
         """The share of its update that a site can vouch for, from 0 towards 1."""
+        if self.panel.kind is LOADS:  # every week shows a building's whole cycle
+            return 1.0
         years = len(np.unique(self.panel.time[self.reports] // 30)) * 30 / YEAR_DAYS
         return years**2 / (years**2 + HALF_EVIDENCE_YEARS**2)
 
@@ -75,7 +92,7 @@ class Course:
         while True:
             order = np.resize(generator.permutation(self.reports), (self._steps_per_epoch(batch_size), batch_size))
             for reports in order:
-                yield self.recipe.batch(self._windows(reports), self.train_until)
+                yield self.batch(reports, self.train_until)
 
     @cached_property
     def _held_back(self) -> Batch | None:
@@ -85,7 +102,7 @@ class Course:
         if not len(reports):
             return None
         sample = reports[:: math.ceil(len(reports) / HELD_BACK_WINDOWS)]
-        return self.recipe.batch(self._windows(sample), self.judge_until)
+        return self.batch(sample, self.judge_until)
 
     @torch.no_grad()
     def held_back_loss(self, adapter: np.ndarray) -> tuple[int, float]:

@@ -1,0 +1,1 @@
+"""The study of contrastive curriculum learning, on building loads that one person holds."""

@@ -1,0 +1,53 @@
+"""The windows that every method is scored on: the second half of each test building, which none may learn from."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from fedchronos.errors import FedChronosError
+from fedchronos.evaluation import scored_days, scores_by
+from fedchronos.forecasting.forecasts import Forecasts
+from fedchronos.kinds import LOADS
+from fedchronos.loads.recipe import contexts
+from fedchronos.models.backbone import LEVELS
+from fedchronos.timeline import Timeline
+from fedchronos_cli.load_study.records import HORIZONS, Score, Shots
+
+STRIDE = 101  # hours; it goes round the day and the week
+LONGEST = max(HORIZONS)
+
+
+class Exam:
+    def __init__(self, loads: pd.DataFrame, context: int) -> None:
+        self.loads, self.line = loads, (line := Timeline.of(loads))
+        first, last = line.time[line.first], line.time[line.last]
+        origins = [
+            np.arange((start + end) // 2, end - LONGEST + 1, STRIDE) for start, end in zip(first, last, strict=True)
+        ]
+        self.owner, self.origin = np.arange(len(origins)).repeat(list(map(len, origins))), np.concatenate(origins)
+        if not len(self.origin):
+            raise FedChronosError(f"no test building has the {2 * LONGEST} hours of readings that scoring needs")
+        self.report = line.latest(self.owner, self.origin)
+        self.context = contexts(line, self.report, self.origin, context)
+
+    def beginnings(self, share: float) -> pd.DataFrame:
+        """Return the first ``share`` of each building's hours."""
+        times = self.loads.groupby(LOADS.series, observed=True)["timestamp"]
+        first, last = times.transform("min"), times.transform("max")
+        return self.loads[self.loads["timestamp"] <= first + share * (last - first)]
+
+    def scores(self, mean: Tensor, shots: Shots) -> list[Score]:
+        """Score [windows, LONGEST] forecasts: a building's RMSE over all its windows, by its mean."""
+        path = mean.double().numpy()
+        if not torch.isfinite(mean).all():
+            raise FedChronosError("a forecast was not finite: the training has diverged")
+        flat = np.broadcast_to(path[..., None], (*path.shape, len(LEVELS)))
+        hours = scored_days(Forecasts.unremarkable(self.line, self.report, self.origin, flat, ""))
+        return [
+            Score(shots=shots, **self.line.series.iloc[series], horizon=horizon, cv_rmse=score)
+            for horizon in HORIZONS
+            for series, score in scores_by(hours[hours["ahead"] <= horizon], ["series"], LOADS)["cv_rmse"]
+            .dropna()
+            .items()
+        ]

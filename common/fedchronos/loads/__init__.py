@@ -1,0 +1,1 @@
+"""Hourly building loads, as a model sees and forecasts them."""
