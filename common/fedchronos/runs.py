@@ -22,7 +22,7 @@ from fedchronos.settings import TrainSettings
 from fedchronos.storage import creating, read_arrays, read_record, write_atomically, write_record
 
 RUN_FILE = "run.json"
-LIBRARIES = ("fedchronos", "flwr", "torch", "chronos-forecasting", "opacus")
+LIBRARIES = ("fedchronos", "flwr", "torch", "chronos-forecasting", "scipy")
 
 
 class Versions(Record):

@@ -6,13 +6,19 @@ A release with noise multiplier z *costs* 1 / z**2. Costs add up, and the root o
 import math
 from functools import cache
 
-from opacus.accountants.analysis.gdp import delta_eps_mu, eps_from_mu
+import numpy as np
 from scipy.optimize import brentq
+from scipy.special import ndtr
 
 # Root finders stop on either side of the root, and costs are summed in floating point: each result is pushed to the
 # safe side by far more than that. Planning leaves the most room, so that a planned run always fits its budget.
 _REPORT_MARGIN, _BUDGET_MARGIN, _PLAN_MARGIN = 1e-9, 1e-7, 1e-6
-_OPACUS_LARGEST_EPSILON = 500
+_LARGEST_EXACT_EPSILON = 500  # e**epsilon must stay far inside the range of floats
+
+
+def _delta(*, epsilon: float, mu: float) -> float:
+    """Return the smallest delta that mu-Gaussian privacy gives at an epsilon."""
+    return float(ndtr(-epsilon / mu + mu / 2) - np.exp(epsilon) * ndtr(-epsilon / mu - mu / 2))
 
 
 def release_cost(noise_multiplier: float) -> float:
@@ -22,18 +28,19 @@ def release_cost(noise_multiplier: float) -> float:
 def epsilon_spent(cost: float, *, delta: float) -> float:
     """Return an epsilon that is never below the true one."""
     mu = math.sqrt(cost)
-    if mu == 0 or delta_eps_mu(eps=0, mu=mu) <= delta:
+    if mu == 0 or _delta(epsilon=0, mu=mu) <= delta:
         return 0.0
     tail_bound = cost / 2 + mu * math.sqrt(2 * math.log(1 / delta))
-    if tail_bound >= _OPACUS_LARGEST_EPSILON:
+    if tail_bound >= _LARGEST_EXACT_EPSILON:
         return tail_bound
-    return float(eps_from_mu(mu=mu, delta=delta)) * (1 + _REPORT_MARGIN) + _REPORT_MARGIN / 100
+    epsilon = brentq(lambda epsilon: _delta(epsilon=epsilon, mu=mu) - delta, 0, _LARGEST_EXACT_EPSILON)
+    return float(epsilon) * (1 + _REPORT_MARGIN) + _REPORT_MARGIN / 100
 
 
 @cache
 def cost_allowed(*, epsilon: float, delta: float) -> float:
     """Return the total cost that stays within (epsilon, delta)."""
-    mu = brentq(lambda mu: delta_eps_mu(eps=epsilon, mu=mu) - delta, 1e-6, 100, xtol=1e-15)
+    mu = brentq(lambda mu: _delta(epsilon=epsilon, mu=mu) - delta, 1e-6, 100, xtol=1e-15)
     return float(mu**2 * (1 - _BUDGET_MARGIN))
 
 
