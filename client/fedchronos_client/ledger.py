@@ -67,6 +67,7 @@ def _entries(database: sqlite3.Connection, copy: str) -> list[Entry]:
 def _write_copy(path: Path, entries: list[Entry]) -> None:
     with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as database:
         scratch.chmod(0o600)
+        database.execute("PRAGMA synchronous = OFF")  # the whole file is synced once, before it takes its name
         database.execute(f"PRAGMA user_version = {FORMAT}")
         database.execute(
             "CREATE TABLE releases (digest BLOB PRIMARY KEY, run TEXT NOT NULL, cost REAL NOT NULL CHECK (cost > 0), "
@@ -107,7 +108,7 @@ class Ledger:
                 if entries != _entries(database, "spare"):
                     raise LedgerError(self.folder, "its two copies differ")
                 yield database, entries
-                database.execute("COMMIT")
+                database.commit()
         except _DAMAGE as error:
             raise LedgerError(self.folder, error) from error
 
@@ -133,6 +134,7 @@ class Ledger:
             if in_run + asked.cost > run_budget or ever + asked.cost > lifetime_budget:
                 raise RefusedError(Refusal.OVER_BUDGET)
             if make is None:
+                database.rollback()  # nothing leaves, and even an empty commit of two files waits for the disk
                 return None
             charged = asked._replace(reply=make())
             for copy in ("main", "spare"):

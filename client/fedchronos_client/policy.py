@@ -1,5 +1,6 @@
 """What a site's owner allows. The server has no say in it."""
 
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import Field
@@ -8,6 +9,11 @@ from fedchronos.privacy.accounting import cost_allowed, release_cost
 from fedchronos.protocol import PublicKey, Refusal, RefusedError, ReleasePlan, Request
 from fedchronos.records import Record
 from fedchronos.settings import DEFAULT_DELTA, DEFAULT_EPSILON, Delta, Epsilon
+
+
+@lru_cache(maxsize=1)  # all the sites of a simulation ask the same
+def _approves(roster: tuple[str, ...], cohort: tuple[str, ...]) -> bool:
+    return set(cohort) <= set(roster)
 
 
 class Policy(Record):
@@ -40,7 +46,7 @@ class Policy(Record):
             raise RefusedError(Refusal.NOT_PRIVATE)
 
     def _check_release(self, plan: ReleasePlan, own_key: str) -> None:
-        if own_key not in plan.cohort or not set(plan.cohort) <= set(self.roster):
+        if plan.place(own_key) is None or not _approves(self.roster, plan.cohort):
             raise RefusedError(Refusal.UNKNOWN_COHORT)
         if len(plan.cohort) < self.smallest_cohort:
             raise RefusedError(Refusal.COHORT_TOO_SMALL)

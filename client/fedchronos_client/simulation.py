@@ -3,9 +3,11 @@
 import hmac
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock
 from flwr.app import Message, MessageType
@@ -23,12 +25,12 @@ from fedchronos.storage import creating, state_home, write_atomically
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.messages import introduction, read_request, reply_to
 from fedchronos_client.policy import Policy
-from fedchronos_client.site import Model, Site, evaluate_sites, train_sites
+from fedchronos_client.site import LEDGERS_AT_ONCE, Model, Site, evaluate_sites, train_sites
 
 SALT_BYTES = 32
 
 
-def _user_secret() -> bytes:
+def user_secret() -> bytes:
     """Return this user's secret, without which an unfinished run's folder does not give away its sites' keys."""
     path = state_home() / "fedchronos" / "simulation.secret"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -38,11 +40,11 @@ def _user_secret() -> bytes:
     return path.read_bytes()
 
 
-def _prices_bytes(prices: pd.DataFrame) -> bytes:
+def _row_hashes(prices: pd.DataFrame) -> np.ndarray:
     kind = kind_of(prices)
     name = "building" if kind is LOADS else "commodity"
     columns = prices[[name, kind.time, kind.value]].astype({name: str, kind.time: "datetime64[s]"})
-    return pd.util.hash_pandas_object(columns, index=False).to_numpy().tobytes()
+    return pd.util.hash_pandas_object(columns, index=False).to_numpy()
 
 
 def site_home(run: Run, name: str) -> Path:
@@ -54,10 +56,11 @@ class Simulation:
 
     preprocesses = True
 
-    def __init__(self, run: Run, prices: pd.DataFrame, device: str = "auto") -> None:
-        self._run, self._device = run, device
-        self._prices = split_sites(self._prepared(prices))
-        self._secret = _user_secret()
+    def __init__(self, run: Run, prices: pd.DataFrame, device: str = "auto", secret: bytes | None = None) -> None:
+        """``secret`` stands in for this user's, on a machine that works for another."""
+        self._run, self._device, self._secret = run, device, secret or user_secret()
+        table = self._prepared(prices).reset_index(drop=True)
+        self._prices, self._hashes = split_sites(table), _row_hashes(table)
         self.names = list(self._prices)
         self._sites: dict[int, Site] = {}
 
@@ -74,21 +77,22 @@ class Simulation:
         salt = self._salt_file(name).read_bytes()[:SALT_BYTES]
         return MaskKey.from_secret(hmac.digest(self._secret, b"key" + salt, "sha256"))
 
+    def _stamped(self, name: str, salt: bytes) -> bytes:
+        rows = self._hashes[self._prices[name].index].tobytes()
+        return salt + hmac.digest(self._secret, b"prices" + salt + rows, "sha256")
+
     def enrol(self, node: int) -> MaskKey:
         """Give a site its key and an empty ledger, or check on resuming that it still has the same prices."""
         name = self.names[node]
         salt_file, home = self._salt_file(name), site_home(self._run, name)
-
-        def stamped(salt: bytes) -> bytes:
-            return salt + hmac.digest(self._secret, b"prices" + salt + _prices_bytes(self._prices[name]), "sha256")
-
-        if not Run.open(self._run.folder).record.sites:  # nothing has been asked of any site yet
+        # A run names its sites before it asks anything of them. From then on, what is missing must stay missing.
+        if not (home.exists() and salt_file.exists()) and not Run.open(self._run.folder).record.sites:
             if not home.exists():
                 with creating(home) as scratch:
                     Ledger.create(scratch)
             if not salt_file.exists():
-                write_atomically(salt_file, stamped(os.urandom(SALT_BYTES)), secret=True)
-        if not salt_file.exists() or (stored := salt_file.read_bytes()) != stamped(stored[:SALT_BYTES]):
+                write_atomically(salt_file, self._stamped(name, os.urandom(SALT_BYTES)), secret=True)
+        if not salt_file.exists() or (stored := salt_file.read_bytes()) != self._stamped(name, stored[:SALT_BYTES]):
             raise FedChronosError(
                 f"the prices of {name} are not those that the run started with, or another user started it: "
                 "start a new run"
@@ -131,7 +135,8 @@ class Simulation:
         """Answer one message that was sent alike to several nodes."""
         kind = messages[0].metadata.message_type
         if kind == MessageType.QUERY:
-            keys = [self.enrol(node).public for node in nodes]
+            with ThreadPoolExecutor(LEDGERS_AT_ONCE) as clerks:
+                keys = [key.public for key in clerks.map(self.enrol, nodes)]
             return list(map(introduction, messages, [self.names[node] for node in nodes], keys))
         try:
             request, adapter = read_request(messages[0])

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -29,6 +30,8 @@ Answer = Reply | Refusal
 Result = TypeVar("Result")
 # AdamW moves an entry by about the learning rate a step, and by 3.2 times that at the very most.
 LARGEST_STEP = 4
+# A ledger mostly waits for the disk, so simulated sites write theirs side by side, while others train.
+LEDGERS_AT_ONCE = 8
 log = logging.getLogger(__name__)
 
 
@@ -55,6 +58,22 @@ class Model:
 
 
 @dataclass(eq=False)
+class _Order:
+    """A request with its adapter. What follows from those alone is worked out once, however many sites answer."""
+
+    request: Request
+    adapter: np.ndarray
+
+    @cached_property
+    def digest(self) -> bytes:
+        return self.request.digest(self.adapter)
+
+    @cached_property
+    def finite(self) -> bool:
+        return self.adapter.dtype == np.float32 and bool(np.isfinite(self.adapter).all())
+
+
+@dataclass(eq=False)
 class Site:
     name: str
     prices: pd.DataFrame
@@ -69,14 +88,18 @@ class Site:
         return train_sites([self], request, adapter)[0]
 
     def evaluate(self, request: Request, adapter: np.ndarray) -> Answer:
+        return self._judge(_Order(request, adapter))
+
+    def _judge(self, order: _Order) -> Answer:
         """Report the loss on the held-back days. It carries no noise, so no private request gets it."""
+        request = order.request
 
         def judge() -> Reply:
-            self._admit(request, adapter)
+            self._admit(order)
             if request.release or request.paper_noise:
                 raise RefusedError(Refusal.NOT_PRIVATE)
             course = self.course(request.lesson)
-            windows, loss = course.held_back_loss(adapter) if course else (0, 0.0)
+            windows, loss = course.held_back_loss(order.adapter) if course else (0, 0.0)
             return Reply(examples=windows, loss=loss)
 
         return self._guarded(judge)
@@ -91,12 +114,12 @@ class Site:
             log.error("%s: %s", self.name, error)
             return Refusal.LEDGER if isinstance(error, LedgerError) else Refusal.SITE_FAULT
 
-    def _admit(self, request: Request, adapter: np.ndarray) -> None:
+    def _admit(self, order: _Order) -> None:
+        request, prior = order.request, self.model.prior
         self.policy.check(request, self.key.public)
-        prior = self.model.prior
         if (request.model, request.prior) != (prior.card.model_sha256, prior.fingerprint):
             raise RefusedError(Refusal.OTHER_MODEL)
-        fits = adapter.shape == prior.starter.shape and adapter.dtype == np.float32 and np.isfinite(adapter).all()
+        fits = order.adapter.shape == prior.starter.shape and order.finite
         if not fits or (request.release and (request.lesson.steps is None or not len(prior.directions))):
             raise RefusedError(Refusal.BAD_REQUEST)
 
@@ -105,12 +128,12 @@ class Site:
             self._courses = {lesson: Course.of(self.prices, self.model.prior, self.model.backbone, lesson)}
         return self._courses[lesson]
 
-    def _release(self, request: Request, adapter: np.ndarray, update: np.ndarray | None) -> Reply | None:
+    def _release(self, order: _Order, update: np.ndarray | None) -> Reply | None:
         """Charge for and seal an update; without one, look for a stored reply and check the budget."""
-        plan, digest = request.release, request.digest(adapter)
+        plan, digest = order.request.release, order.digest
         assert plan is not None
         sealed = self.ledger.release(
-            Entry(digest, request.run, release_cost(plan.noise_multiplier), None),
+            Entry(digest, order.request.run, release_cost(plan.noise_multiplier), None),
             run_budget=self.policy.run_cost,
             lifetime_budget=self.policy.lifetime_cost,
             make=None
@@ -119,15 +142,16 @@ class Site:
         )
         return None if sealed is None else Reply(np.frombuffer(sealed, dtype="<u8"))
 
-    def _before_training(self, request: Request, adapter: np.ndarray) -> Answer | None:
+    def _before_training(self, order: _Order) -> Answer | None:
         def check() -> Reply | None:
-            self._admit(request, adapter)
-            return self._release(request, adapter, None) if request.release else None
+            self._admit(order)
+            return self._release(order, None) if order.request.release else None
 
         return self._guarded(check)
 
-    def _after_training(self, request: Request, adapter: np.ndarray, learned: Reply | None) -> Answer:
+    def _after_training(self, order: _Order, learned: Reply | None) -> Answer:
         """Check what was learned, of which None is a failure, and make it fit to leave."""
+        request, adapter = order.request, order.adapter
         size = len(self.model.prior.directions if request.release else adapter)
         update = learned.array if learned else None
         if update is not None and not (update.shape == (size,) and np.isfinite(update).all()):
@@ -135,7 +159,7 @@ class Site:
         if request.release:
             # Whether training worked depends on the prices, so a failure must look like any other release.
             signal = np.zeros(size) if update is None else update
-            return self._guarded(lambda: self._release(request, adapter, signal)) or Refusal.SITE_FAULT
+            return self._guarded(lambda: self._release(order, signal)) or Refusal.SITE_FAULT
         if learned is None or update is None:
             return Refusal.SITE_FAULT if learned is None else Refusal.BAD_UPDATE
         if noise := request.paper_noise:
@@ -175,6 +199,7 @@ def _learn(sites: Sequence[Site], request: Request, adapter: np.ndarray) -> list
 
 def train_sites(sites: Sequence[Site], request: Request, adapter: np.ndarray) -> list[Answer]:
     """Answer one training request for several sites. Each answer is what the site would have given alone."""
+    order, clerks = _Order(request, adapter), ThreadPoolExecutor(LEDGERS_AT_ONCE)
 
     def learn(group: Sequence[Site]) -> Sequence[Reply | None]:
         try:
@@ -185,15 +210,24 @@ def train_sites(sites: Sequence[Site], request: Request, adapter: np.ndarray) ->
             log.error("%s could not train: %s", group[0].name, error)
             return [None]
 
-    early = {site: site._before_training(request, adapter) for site in sites}
-    busy = [site for site in sites if early[site] is None]
-    device = sites[0].model.backbone.device
-    learned = dict(zip(busy, in_groups(learn, busy, device, request.lesson.batch_size), strict=True))
-    return [early[site] or site._after_training(request, adapter, learned[site]) for site in sites]
+    def answer(group: Sequence[Site]) -> list[Future[Answer]]:
+        results = zip(group, learn(group), strict=True)
+        return [clerks.submit(site._after_training, order, learned) for site, learned in results]
+
+    try:
+        early = {site: site._before_training(order) for site in sites}
+        busy = [site for site in sites if early[site] is None]
+        device = sites[0].model.backbone.device
+        late = dict(zip(busy, in_groups(answer, busy, device, request.lesson.batch_size), strict=True))
+        return [early[site] or late[site].result() for site in sites]
+    finally:
+        clerks.shutdown(cancel_futures=True)
 
 
 def evaluate_sites(sites: Sequence[Site], request: Request, adapter: np.ndarray) -> list[Answer]:
+    order = _Order(request, adapter)
+
     def judge(group: Sequence[Site]) -> list[Answer]:
-        return [site.evaluate(request, adapter) for site in group]
+        return [site._judge(order) for site in group]
 
     return in_groups(judge, sites, sites[0].model.backbone.device, request.lesson.batch_size)

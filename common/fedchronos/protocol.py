@@ -1,12 +1,13 @@
 """All that the server and a site may say to each other, free of any transport."""
 
 import hashlib
+from bisect import bisect_left
 from datetime import date
 from enum import IntEnum
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from fedchronos.records import Record
 
@@ -47,12 +48,23 @@ class ReleasePlan(Record):
     clip: Annotated[float, Field(ge=1e-6, le=1e3)]
     noise_multiplier: Annotated[float, Field(ge=1e-3, le=1e6)]
     colluders: Annotated[int, Field(ge=1, le=MOST_SITES)]
+    ring: bool = False  # masks between neighbours instead of all pairs
 
     @model_validator(mode="after")
     def _no_site_counts_twice(self) -> Self:
         if list(self.cohort) != sorted(set(self.cohort)):
             raise ValueError("the cohort's keys must be distinct and in order")
         return self
+
+    @model_serializer(mode="wrap")
+    def _names_only_a_ring(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Ledgers know a plan of all pairs by its text without this term, and a site that lacks rings refuses one."""
+        return {name: term for name, term in serialise(self).items() if name != "ring" or self.ring}
+
+    def place(self, key: str) -> int | None:
+        """Return where a key stands in the cohort, if it does."""
+        place = bisect_left(self.cohort, key)
+        return place if self.cohort[place : place + 1] == (key,) else None
 
 
 class PaperNoise(Record):

@@ -62,7 +62,7 @@ def await_sites(grid: Any, members: Sequence[Member], wait: float) -> list[Membe
         if said != (said := len(present)):
             log.info("%d of %d sites are online; waiting up to %.0f s in all for the rest", said, len(members), wait)
         time.sleep(POLL_SECONDS)
-    if absent := {member.name: "not online" for member in members if member not in present}:
+    if absent := {member.name: "not online" for member in sorted(set(members) - set(present))}:
         log.warning("Absent: %s", failures(absent))
     return present
 
@@ -122,10 +122,10 @@ class RemoteFederation(Federation):
 
         One that lagged or refused while it was online stays out: it would most likely cost the others another release.
         """
-        present = online(self.cohort.grid, self._admitted)
+        present, asked = set(online(self.cohort.grid, self._admitted)), set(self.cohort.members)
         self._lost.update(member.node for member in self._admitted if member not in present)
-        members = [member for member in present if member in self.cohort.members]
-        if returned := [member for member in present if member not in members and member.node in self._lost]:
+        members = sorted(present & asked)
+        if returned := sorted(member for member in present - asked if member.node in self._lost):
             self._lost.difference_update(member.node for member in returned)
             for member in self._willing(returned, members + returned)[0]:
                 log.info("%s is back", member.name)

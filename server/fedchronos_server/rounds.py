@@ -10,6 +10,7 @@ from flwr.serverapp import Grid
 from fedchronos import protocol
 from fedchronos.errors import FedChronosError
 from fedchronos.privacy import accounting
+from fedchronos.privacy.ring import ring_is_sparser
 from fedchronos.protocol import PaperNoise, ReleasePlan, Request
 from fedchronos.runs import RoundLog, Run, Spent
 from fedchronos.settings import PAPER_CLIP, ROBUST_STRATEGIES
@@ -36,7 +37,8 @@ class Federation:
         if self.run.record.sites and self.run.record.sites != names:
             raise FedChronosError("these are not the markets that the run started with: start a new run")
         self.run.note(sites=names)
-        self.cohort = self.cohort.only(m for m in self.cohort.members if m.name not in self.run.record.dropped)
+        dropped = set(self.run.record.dropped)
+        self.cohort = self.cohort.only(member for member in self.cohort.members if member.name not in dropped)
 
     def train(self) -> None:
         self._enrol()
@@ -75,7 +77,11 @@ class Federation:
             epsilon=epsilon, delta=settings.delta, releases=settings.planned_releases
         )
         return ReleasePlan(
-            cohort=tuple(keys), clip=self.run.prior.card.clip, noise_multiplier=noise, colluders=settings.colluders
+            cohort=tuple(keys),
+            clip=self.run.prior.card.clip,
+            noise_multiplier=noise,
+            colluders=settings.colluders,
+            ring=ring_is_sparser(len(keys), settings.colluders),
         )
 
     def _terms(self, release: int) -> dict[str, Any]:
@@ -84,7 +90,10 @@ class Federation:
         if epsilon is None:
             return {}
         if settings.private:
-            return {"attempt": release, "release": self._plan(epsilon, self._keys)}
+            plan = self._plan(epsilon, self._keys)
+            # A request that was left open with masks between all pairs is free only if it is repeated as it was.
+            pairs = {"attempt": release, "release": plan.but(ring=False)}
+            return pairs if self._digest(pairs) == self.run.record.open_request else pairs | {"release": plan}
         noise = accounting.classical_noise_multiplier(epsilon=epsilon, delta=settings.delta)
         return {"attempt": release, "paper_noise": PaperNoise(clip=PAPER_CLIP, noise_multiplier=noise)}
 

@@ -7,10 +7,12 @@ from dp_accounting import get_epsilon_gaussian
 from flwr.app import Array
 
 from fedchronos.errors import FedChronosError
-from fedchronos.protocol import Refusal
-from fedchronos.runs import Run
+from fedchronos.protocol import Refusal, Request
+from fedchronos.runs import Run, RunRecord
+from fedchronos.simulated import simulate_prices
 from fedchronos_cli import api
 from fedchronos_client.ledger import FILES, Ledger
+from fedchronos_client.messages import read_request
 from fedchronos_client.simulation import Simulation, site_home
 from federating import Killed, go, set_up
 
@@ -168,3 +170,35 @@ def test_a_site_that_dropped_out_is_not_asked_again_on_resuming(prices, tmp_path
     with pytest.raises(Killed):
         go(*set_up(prices, tmp_path, meddle=die_at(3, without_first), **quick))
     assert go(*set_up(prices, tmp_path, meddle=die_at(None, without_first), **quick)).record.rounds_done == 3
+
+
+def test_a_large_cohort_masks_on_a_ring_but_repeats_an_open_request_of_all_pairs(prices, tmp_path, quick, monkeypatch):
+    monkeypatch.setattr("fedchronos.privacy.ring.LEAST_REACH", 1)  # which makes four sites a large cohort
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr("fedchronos_server.rounds.ring_is_sparser", lambda *_: False)
+        go(*set_up(prices, tmp_path, meddle=die_at(2), **quick))
+    run, grid = set_up(prices, tmp_path, **quick)
+    go(run, grid)
+    requests = [read_request(message)[0] for message in grid.sent if message.metadata.message_type == "train"]
+    assert {(request.round, request.release.ring) for request in requests} == {(2, False), (3, True)}
+    assert (run.record.rounds_done, run.record.privacy.releases, charges(run)) == (3, 3, [3] * 4)
+
+
+def test_what_grows_with_the_cohort_is_not_hashed_or_read_once_for_each_site(tmp_path, quick, monkeypatch):
+    def calls(markets):
+        counted = []
+        with monkeypatch.context() as patch:
+            for owner, name in ((Request, "digest"), (Request, "model_dump_json"), (RunRecord, "model_validate_json")):
+                real = getattr(owner, name)
+
+                def watched(*arguments, real=real, name=name):
+                    result = real(*arguments)
+                    if getattr(result, "sites", True):  # a record that names no sites yet is small
+                        counted.append(name)
+                    return result
+
+                patch.setattr(owner, name, watched)
+            go(*set_up(simulate_prices(markets=markets, years=1), tmp_path / str(markets), rounds=1, **quick))
+        return sorted(counted)
+
+    assert calls(3) == calls(6) != []

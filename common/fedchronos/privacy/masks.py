@@ -41,10 +41,10 @@ class MaskKey:
         # The key serves one pair and one request, so a fixed nonce is never repeated under it.
         return np.frombuffer(Cipher(ChaCha20(key, bytes(16)), None).encryptor().update(bytes(8 * size)), dtype="<u8")
 
-    def mask(self, cohort: Sequence[str], digest: bytes, size: int) -> np.ndarray:
+    def mask(self, peers: Sequence[str], digest: bytes, size: int) -> np.ndarray:
         """Return this site's mask modulo 2**64: of each pair, one adds their stream and the other subtracts it."""
         mask = np.zeros(size, dtype=np.uint64)
-        for peer in cohort:
+        for peer in peers:
             if peer > self.public:
                 mask += self._stream(peer, digest, size)
             elif peer < self.public:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fedchronos.privacy.masks import MaskKey
+from fedchronos.privacy.ring import neighbours
 from fedchronos.protocol import ReleasePlan
 
 Entropy = Callable[[int], bytes]
@@ -45,7 +46,7 @@ def seal(
     # Rounding towards zero cannot lengthen the update, so the clipping norm stays its sensitivity.
     signal = np.trunc(clipped(update, plan.clip) * ((STEPS - 1) / plan.clip)).astype(np.int64)
     noise = np.rint(gaussian(len(update), entropy) * (noise_share(plan) * STEPS)).astype(np.int64)
-    return (signal + noise).view(np.uint64) + key.mask(plan.cohort, digest, len(update))
+    return (signal + noise).view(np.uint64) + key.mask(neighbours(plan, key.public), digest, len(update))
 
 
 def open_sum(sealed: Sequence[np.ndarray], plan: ReleasePlan) -> np.ndarray | None:
