@@ -3,6 +3,7 @@
     FEDCHRONOS_DATA=path/to/data python benchmarks/reading.py
 
 The file is the Kaggle set's onion rows in that set's layout, repeated under further commodities to its 737,392 rows.
+The meter files are random loads in the layouts of Building Data Genome 2 (whole) and UCI Electricity (one year).
 """
 
 import os
@@ -15,9 +16,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from fedchronos.reading import read_prices
+from fedchronos.reading import read_prices, read_series
 from fedchronos.tables import write_csv
 
 NATIONAL_ROWS = 737_392
@@ -61,6 +63,25 @@ def prepare(path: Path) -> None:
     write_csv(read_prices([path]).prices, path.with_name("series.csv"))
 
 
+def write_meters(path: Path, times: pd.DatetimeIndex, names: list[str], separator: str, decimal: str) -> None:
+    random = np.random.default_rng(0)
+    with path.open("w") as file:
+        file.write(separator.join(["timestamp", *names]) + "\n")
+        for moment in times:
+            cells = separator.join(map(str, random.gamma(2, 50, len(names)).round(4).tolist()))
+            file.write(f"{moment}{separator}{cells.replace('.', decimal)}\n")
+
+
+def pandas_meters(path: Path) -> None:
+    notation = {"sep": ";", "decimal": ","} if path.suffix == ".txt" else {}
+    table = pd.read_csv(path, index_col=0, parse_dates=True, **notation)
+    table.resample("h").mean().reset_index().melt("timestamp", var_name="building", value_name="kwh").dropna()
+
+
+def read_meters(path: Path) -> None:
+    read_series([path])
+
+
 def measure(work: Callable[[Path], None], path: Path, repeats: int) -> tuple[float, float, float]:
     """The least seconds on the clock and of processor time, and the process's peak memory in GB."""
     clock, processor = [], []
@@ -72,25 +93,40 @@ def measure(work: Callable[[Path], None], path: Path, repeats: int) -> tuple[flo
     return min(clock), min(processor), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
+def timed(work: Callable[[Path], None], path: Path, repeats: int = 3) -> float:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        clock, processor, memory = process.submit(measure, work, path, repeats).result()
+    print(f"{work.__name__:15}{path.name:13}{clock:6.2f} s  {processor:6.2f} s of CPU  {memory:5.2f} GB")
+    return clock
+
+
+def compare_meters(folder: Path) -> None:
+    genome, uci = folder / "genome.csv", folder / "uci.txt"
+    hours, quarters = pd.date_range("2016", periods=17_544, freq="h"), pd.date_range("2011", "2012", freq="15min")[1:]
+    write_meters(genome, hours, [f"Building {number}" for number in range(1_578)], ",", ".")
+    write_meters(uci, quarters, [f"MT_{number:03}" for number in range(1, 371)], ";", ",")
+    for path in (genome, uci):
+        print(f"{timed(pandas_meters, path) / timed(read_meters, path):.1f} times as fast as plain pandas")
+
+
+def compare_prices(folder: Path, data: Path) -> None:
+    onions = pd.read_parquet(data / "onion_2023_2025.parquet")
+    small, large = folder / "national.csv", folder / "tenfold.csv"
+    write_national(onions, small, NATIONAL_ROWS)
+    write_national(onions, large, 10 * NATIONAL_ROWS)
+    plain, ours, tenfold = timed(plain_pandas, small), timed(read, small), timed(read, large)
+    timed(prepare, large, repeats=1)
+    print(f"{plain / ours:.1f} times as fast as plain pandas")
+    print(f"Ten times the rows take {tenfold / ours:.1f} times as long")
+
+
 def main() -> None:
-    if "FEDCHRONOS_DATA" not in os.environ:
-        print("Skipped: FEDCHRONOS_DATA is not set", file=sys.stderr)
-        return
-    onions = pd.read_parquet(Path(os.environ["FEDCHRONOS_DATA"]) / "onion_2023_2025.parquet")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes,
-    ):
-        small, large = Path(folder, "national.csv"), Path(folder, "tenfold.csv")
-        write_national(onions, small, NATIONAL_ROWS)
-        write_national(onions, large, 10 * NATIONAL_ROWS)
-        seconds = []
-        for work, path, repeats in ((plain_pandas, small, 3), (read, small, 3), (read, large, 3), (prepare, large, 1)):
-            clock, processor, memory = processes.submit(measure, work, path, repeats).result()
-            print(f"{work.__name__:13}{path.name:13}{clock:6.2f} s  {processor:6.2f} s of CPU  {memory:5.2f} GB")
-            seconds.append(clock)
-    print(f"{seconds[0] / seconds[1]:.1f} times as fast as plain pandas")
-    print(f"Ten times the rows take {seconds[2] / seconds[1]:.1f} times as long")
+    with tempfile.TemporaryDirectory() as folder:
+        if "FEDCHRONOS_DATA" in os.environ:
+            compare_prices(Path(folder), Path(os.environ["FEDCHRONOS_DATA"]))
+        else:
+            print("Prices skipped: FEDCHRONOS_DATA is not set", file=sys.stderr)
+        compare_meters(Path(folder))
 
 
 if __name__ == "__main__":

@@ -43,10 +43,11 @@ def _as_meters(
     name: str, headings: list[str], below: Iterable[Row], mapping: Mapping[str, str], found: set[str]
 ) -> Layout | None:
     """``found`` holds the roles that the headings would have in a price file."""
-    if "commodity" in found or ("price" in found and ("market" in found or "price" in mapping)):
+    if "price" in found and ("price" in mapping or found & {"market", "commodity"}):
         return None
-    # A meter export may also give the tariff, but then it names a unit of energy.
-    if "price" in found and "kwh" not in mapping and not any(split_unit(heading)[1] for heading in headings):
+    # A meter export may also give a tariff, or call electricity its commodity, but then it names a unit of energy.
+    has_energy = "kwh" in mapping or any(split_unit(heading)[1] for heading in headings)
+    if found & {"price", "commodity"} and not has_energy:
         return None
     filled = (row for row in below if not all(map(is_blank, row)))
     return meter_layout(name, headings, list(islice(filled, SAMPLE_ROWS)), mapping)

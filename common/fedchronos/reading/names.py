@@ -33,4 +33,9 @@ def state_key(name: str) -> str:
     return _STATE_ALIASES.get(key, key)
 
 
+def building_key(name: str) -> str:
+    """Stricter than ``name_key``, since punctuation tells buildings apart: 1.12 is not 11.2."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
 KEYS: dict[str, Callable[[str], str]] = {"state": state_key, "market": market_key, "commodity": name_key}

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from fedchronos.errors import FedChronosError
-from fedchronos.kinds import Kind
+from fedchronos.kinds import PRICES, Kind
+from fedchronos.reading.meters.units import unit_named
 
 ROLES = {
     "prices": ("date", "price", "market", "commodity", "state", "district", "variety", "grade", "unit"),
@@ -48,6 +49,10 @@ class ReadOptions:
     def require_fit(self, kind: Kind) -> None:
         foreign = [name for other, names in _OPTIONS.items() if other != kind.name for name in names]
         given = [name for name in foreign if getattr(self, name)]
+        if self.unit and kind is PRICES and unit_named(self.unit):
+            given.append(f"unit {self.unit}")
+        if self.unit and kind is not PRICES and not unit_named(self.unit):
+            raise FedChronosError(f"--unit of meter data must be kWh, Wh, MWh, kW, W or MW, not {self.unit!r}")
         refuse_foreign(kind, given + [f"columns {role}=" for role in self.columns if role not in ROLES[kind.name]])
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedchronos.errors import FedChronosError
 from fedchronos.kinds import LOADS, kind_of
-from fedchronos.reading.names import KEYS
+from fedchronos.reading.names import KEYS, building_key
 from fedchronos.reading.options import refuse_foreign
 
 
@@ -48,7 +48,7 @@ def select(
 
 
 def _spellings(prices: pd.DataFrame, column: str, wanted: Sequence[str]) -> list[str]:
-    key = KEYS.get(column, str.casefold)  # punctuation tells buildings apart: 1.12 is not 11.2
+    key = KEYS.get(column, building_key)
     known: dict[str, list[str]] = {}
     for name in filter(None, prices[column].unique()):
         known.setdefault(key(name), []).append(name)

@@ -47,9 +47,13 @@ def _converted(texts: pa.ChunkedArray, decimal: str) -> np.ndarray:
     plain = pc.match_substring_regex(texts, rf"^-?\d+([{decimal}]\d+)?$")
     converted = _floats(pc.replace_substring(pc.if_else(plain, texts, None), ",", "."))
     others = pc.if_else(plain, None, texts).combine_chunks().dictionary_encode()
-    parsed = [numbers.parse(numbers.bare(cell), decimal) for cell in others.dictionary.to_pylist()]
+    parsed = [_parse(cell, decimal) for cell in others.dictionary.to_pylist()]
     codes = others.indices.fill_null(len(parsed)).to_numpy()
     return np.where(np.isnan(converted), np.array([*parsed, math.nan])[codes], converted)
+
+
+def _parse(cell: str, decimal: str) -> float:
+    return numbers.parse(numbers.bare(cell).replace("\N{MINUS SIGN}", "-"), decimal)
 
 
 def _decimal_mark(sheet: Sheet) -> str:
@@ -62,7 +66,7 @@ def _decimal_mark(sheet: Sheet) -> str:
             sample = pc.utf8_trim_whitespace(texts.slice(start, _SAMPLE))
             has_hundreds = has_hundreds or bool(pc.any(pc.match_substring_regex(sample, r"^-?\d{3}$")).as_py())
             for cell in sample.filter(pc.match_substring_regex(sample, r"[.,]\d")).unique().to_pylist():
-                fits = [mark for mark in ".," if numbers.parse(numbers.bare(cell), mark) < numbers.UNREADABLE]
+                fits = [mark for mark in ".," if _parse(cell, mark) < numbers.UNREADABLE]
                 if len(fits) == 1:
                     return fits[0]
                 example = example or ((position, cell) if fits else None)

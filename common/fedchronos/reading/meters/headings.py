@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
-from fedchronos.reading.blanks import says_total
+from fedchronos.reading.blanks import is_blank, says_total
 from fedchronos.reading.headings import Layout, heading_keys, matching, only_candidate
 from fedchronos.reading.meters.stamps import is_stamp, split_stamp
-from fedchronos.reading.meters.units import split_unit
+from fedchronos.reading.meters.units import split_unit, unit_named
 from fedchronos.reading.names import name_key
 
 _STARTS = "interval start, period start, start datetime, start timestamp, start time, start, from, hour beginning"
@@ -42,14 +43,17 @@ def meter_layout(
     def cells(position: int) -> list[Any]:
         return [row[position] for row in below if position < len(row)]
 
-    if not any(headings) or len(headings) < 2 or any(map(is_stamp, headings[:2])):
+    def is_numeric(position: int) -> bool:
+        return any(map(_is_number, cells(position)))
+
+    if not any(headings) or len(headings) < 2 or any(map(_is_moment, headings[:3])):
         return None
-    named = [at for at in matching(headings, "timestamp", _KEYS, mapping) if any(map(_is_dated, cells(at)))]
-    found = named or [at for at in range(len(headings)) if cells(at) and all(map(is_stamp, cells(at)[:2]))]
-    if not found:
+    below = [row for row in below if not all(is_blank(cell) or unit_named(cell) for cell in row)]
+    at_time = _time_column(headings, below, mapping)
+    if at_time is None:
         return None
-    roles = {"date": found[0]}
-    rest = [heading if at != found[0] else "" for at, heading in enumerate(headings)]
+    roles = {"date": at_time}
+    rest = [heading if at != at_time else "" for at, heading in enumerate(headings)]
     for role in ("time", "building", "site", "unit"):
         if candidates := matching(rest, role, _KEYS, mapping):
             roles[role] = only_candidate(name, headings, role, candidates)
@@ -57,17 +61,43 @@ def meter_layout(
     if candidates := _energy_columns(headings, others, mapping, is_long="building" in roles):
         roles["kwh"] = only_candidate(name, headings, "kwh", candidates)
         return Layout(headings, roles, (roles["kwh"],))
-    is_timed = "time" in roles or any(map(is_stamp, cells(found[0]))) or name_key(headings[found[0]]) == "timestamp"
-    buildings = tuple(at for at in others if _names_a_building(headings[at]))
-    return Layout(headings, roles, buildings) if buildings and is_timed and "building" not in roles else None
+    is_timed = "time" in roles or any(map(is_stamp, cells(at_time))) or name_key(headings[at_time]) == "timestamp"
+    if not is_timed or "building" in roles:
+        return None
+    for role in {"site", "unit"}.intersection(roles).difference(mapping):
+        if is_numeric(roles[role]):  # a building that is called Campus
+            others.append(roles.pop(role))
+    buildings = tuple(at for at in sorted(others) if _names_a_building(headings[at]))
+    return Layout(headings, roles, buildings) if buildings else None
+
+
+def _time_column(headings: list[str], below: list[Sequence[Any]], mapping: Mapping[str, str]) -> int | None:
+    """Title rows such as "From, 2024-01-01 00:00" have times too, but no readings right under them."""
+    named = matching(headings, "timestamp", _KEYS, mapping)
+    if not below:
+        return next(iter(named), None)
+    columns = list(zip_longest(*below, fillvalue=""))
+    has_figure = any(map(_is_number, below[0]))
+    for at in named:
+        dated = [split_stamp(cell).is_dated for cell in columns[at]] if at < len(columns) else [False]
+        if dated[0] or (has_figure and any(dated)):
+            return at
+    if not has_figure and sum(not is_blank(cell) for cell in below[0]) > 1:
+        return None
+    timed = (at for at, cells in enumerate(columns[: len(headings)]) if any(map(is_stamp, cells)))
+    return next((at for at in timed if all(map(_is_moment, columns[at][:2]))), None)
 
 
 def says_ending(layout: Layout) -> bool:
     return any(_ENDING.search(layout.heading(role)) for role in ("date", "time") if role in layout.roles)
 
 
-def _is_dated(cell: Any) -> bool:
-    return split_stamp(cell).is_dated
+def _is_number(cell: Any) -> bool:
+    return not is_blank(cell) and re.fullmatch(r"[-+]?[\d.,'\s]*\d(e[-+]?\d+)?", str(cell).strip(), re.I) is not None
+
+
+def _is_moment(cell: Any) -> bool:
+    return not _is_number(cell) and split_stamp(cell).is_dated
 
 
 def _names_a_building(heading: str) -> bool:

@@ -16,6 +16,10 @@ _MOST_CONFLICTS = 0.1
 _CHANGE_MONTHS = (2, 3, 4, 9, 10, 11)  # in which clocks go back, in either hemisphere
 
 
+class NotIntervalData(FedChronosError):
+    """A building's readings are too coarse, or cumulative."""
+
+
 class Intervals(NamedTuple):
     starts: np.ndarray  # rising
     steps: np.ndarray  # seconds
@@ -86,7 +90,7 @@ def intervals_of(readings: Readings, usual_step: int | None, report: Report) -> 
         if len(times) >= _STRAY_READINGS or (len(times) > 1 and not usual_step):
             minutes = np.median(np.diff(times)) / MINUTE
             apart = f"{minutes * MINUTE / HOUR:g} hours" if minutes >= 120 else f"{minutes:g} minutes"
-            raise FedChronosError(
+            raise NotIntervalData(
                 f"{readings.source}: the readings of {readings.building} are {apart} apart. Meter data must be hourly, "
                 "or in steps that divide the hour, such as 15 minutes; daily or monthly readings cannot be used"
             )
@@ -102,7 +106,7 @@ def _refuse_register(readings: Readings, times: np.ndarray, values: np.ndarray) 
     if span < DAY // 2 or rises.sum() < 12 or rises.mean() < 0.25 or (changes < 0).sum() > 0.01 * rises.sum():
         return
     if span >= 2 * DAY or values[0] > 100 * np.median(changes[rises]):
-        raise FedChronosError(
+        raise NotIntervalData(
             f"{readings.source}: the readings of {readings.building} rise from {values[0]:g} to {values[-1]:g} "
             "as a cumulative register's do. Give the energy of each interval: the difference between two readings"
         )

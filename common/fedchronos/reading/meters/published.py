@@ -24,22 +24,20 @@ def is_uci(layout: Layout, times: np.ndarray) -> bool:
     return has_clients and bool((times % HOUR == _QUARTER).any())
 
 
-def mend_uci(times: np.ndarray, clients: list[np.ndarray]) -> list[np.ndarray]:
+def mend_uci(times: np.ndarray, clients: dict[int, np.ndarray]) -> None:
     """Blank the zeros that are no readings, and halve the hour in which October's two passes are added up.
 
     The file has 96 rows on every day. Portugal's clocks change at 01:00 on the last Sundays of March and October.
     """
     moments = pd.DatetimeIndex(times.astype("datetime64[s]"))
     clock = times % DAY
-    changing = (moments.dayofweek == 6) & (moments.day > 24) & (clock >= HOUR) & (clock <= 2 * HOUR)
+    changing = (moments.day_of_week == 6) & (moments.day > 24) & (clock >= HOUR) & (clock <= 2 * HOUR)
     skipped = changing & (moments.month == 3)
-    total = pd.Series(sum(map(np.nan_to_num, clients)), times).groupby(level=0).first()
+    total = pd.Series(sum(map(np.nan_to_num, clients.values())), times).groupby(level=0).first()
     before = total.reindex(times - clock + HOUR - _QUARTER).to_numpy()
     # Of the five stamps from 01:00 to 02:00 four are doubled, and the description does not say which.
     doubled = changing & (moments.month == 10) & (total.reindex(times).to_numpy() > _DOUBLED * before)
-    mended = []
-    for power in clients:
+    for position, power in clients.items():
         joined = times[np.nan_to_num(power) != 0].min(initial=np.iinfo(np.int64).max)
         absent = (times < joined) | (skipped & ((clock > HOUR) | (power == 0)))
-        mended.append(np.where(absent, np.nan, np.where(doubled, power / 2, power)))
-    return mended
+        clients[position] = np.where(absent, np.nan, np.where(doubled, power / 2, power))

@@ -1,6 +1,8 @@
 """Sheets of meter data in, hourly loads out."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,46 +11,91 @@ from fedchronos.errors import FedChronosError
 from fedchronos.reading import limits
 from fedchronos.reading.headings import require_mapped
 from fedchronos.reading.meters.hours import hourly
-from fedchronos.reading.meters.intervals import Intervals, daily_steps, intervals_of
+from fedchronos.reading.meters.intervals import Intervals, NotIntervalData, daily_steps, intervals_of
 from fedchronos.reading.meters.rows import Readings, read_file
-from fedchronos.reading.meters.units import unit_named
+from fedchronos.reading.meters.stamps import HOUR
+from fedchronos.reading.names import building_key
 from fedchronos.reading.options import ReadOptions
 from fedchronos.reading.report import Report
 from fedchronos.reading.sheet import Sheet
 
-Series = tuple[str, str]  # site and building
+Hours = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]  # site and building -> starts and kWh
+_MOST_UNUSABLE = 0.05  # of a file's buildings: a few odd meters must not make a large collection unreadable
+
+
+@dataclass
+class _Building:
+    spellings: Counter[str] = field(default_factory=Counter)
+    offsets: set[float] = field(default_factory=set)
+    parts: list[Intervals] = field(default_factory=list)
 
 
 def hourly_loads(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) -> pd.DataFrame:
-    if options.unit and not unit_named(options.unit):
-        raise FedChronosError(f"--unit of meter data must be kWh, Wh, MWh, kW, W or MW, not {options.unit!r}")
-    parts: dict[Series, list[Intervals]] = {}
+    buildings: defaultdict[tuple[str, str], _Building] = defaultdict(_Building)
+    sites: defaultdict[str, Counter[str]] = defaultdict(Counter)
     layouts = []
     for sheets in files:
         layouts += [sheet.layout for sheet in sheets]
-        _add_file(list(read_file(sheets, options, report)), parts, report)
+        file = list(read_file(sheets, options, report))
         limits.require_within(report.rows, limits.MAX_READINGS, "readings in all", sheets[0].name)
+        sheets.clear()  # the cells take more memory than the hours made of them
+        usual_step, unusable = _usual_step(file), 0
+        for readings in file:
+            site = building_key(readings.site)
+            sites[site][readings.site] += len(readings.times)
+            try:
+                _add(buildings[site, building_key(readings.building)], readings, usual_step, report)
+            except NotIntervalData as fault:
+                unusable += 1
+                if unusable > _MOST_UNUSABLE * len(file):
+                    raise
+                report.warnings.append(f"{readings.building} is left out. {fault}")
+        file.clear()
     require_mapped(options.columns, layouts)
-    hours = {series: hourly(series[1], parts.pop(series), report) for series in sorted(parts)}
-    hours = {series: own for series, own in hours.items() if len(own[0])}
+    hours: Hours = {}
+    for (site, _), building in buildings.items():
+        if not building.parts:
+            continue
+        name = _commonest(building.spellings)
+        starts, kwh = hourly(name, building.parts, report)
+        building.parts.clear()
+        if len(starts):
+            hours[_commonest(sites[site]), name] = starts, kwh
     if not hours:
         where = ", ".join(line.rpartition(": ")[0] for line in report.files[:3])
         raise FedChronosError("\n".join([f"there are no hours of meter data in {where}", *report.dropped.lines()]))
     for at, role in enumerate(("site", "building")):
-        if (name := getattr(options, role)) and name.strip() not in {series[at] for series in hours}:
-            report.warnings.append(f"--{role} applies only to files that name no {role}. To select, use --{role}s")
-    return _table(hours, report)
+        if (name := getattr(options, role)) and building_key(name) not in {series[at] for series in buildings}:
+            raise FedChronosError(
+                f"--{role} applies only to files that name no {role}. To select, use --{role}s"
+                + "; to read one column as that building, give --columns kwh=HEADING" * (role == "building")
+            )
+    return _table(dict(sorted(hours.items())), report)
 
 
-def _add_file(file: list[Readings], parts: dict[Series, list[Intervals]], report: Report) -> None:
+def _usual_step(file: list[Readings]) -> int | None:
     shown = (daily_steps(np.unique(readings.times), readings.is_ending) for readings in file)
-    usual_step = next((int(steps[0]) for steps in shown if steps is not None), None)
-    for readings in file:
-        own = parts.setdefault((readings.site, readings.building), [])
-        own.append(intervals_of(readings, usual_step or (int(own[-1].steps[-1]) if own else None), report))
+    return next((int(steps[0]) for steps in shown if steps is not None), None)
 
 
-def _table(hours: dict[Series, tuple[np.ndarray, np.ndarray]], report: Report) -> pd.DataFrame:
+def _add(building: _Building, readings: Readings, usual_step: int | None, report: Report) -> None:
+    building.spellings[readings.building] += len(readings.times)
+    building.offsets |= readings.offsets
+    if building.offsets and max(building.offsets) - min(building.offsets) > HOUR:
+        raise FedChronosError(
+            f"{readings.source}: {readings.building} has times on two clocks, UTC{min(building.offsets) / HOUR:+g} and "
+            f"UTC{max(building.offsets) / HOUR:+g}. Export all of its readings in one time zone"
+        )
+    if not usual_step and building.parts:
+        usual_step = int(building.parts[-1].steps[-1])
+    building.parts.append(intervals_of(readings, usual_step, report))
+
+
+def _commonest(spellings: Counter[str]) -> str:
+    return spellings.most_common(1)[0][0]
+
+
+def _table(hours: Hours, report: Report) -> pd.DataFrame:
     lengths = [len(starts) for starts, _ in hours.values()]
     sites, buildings = zip(*hours, strict=True)
     starts, kwh = map(np.concatenate, zip(*hours.values(), strict=True))
@@ -63,8 +110,6 @@ def _table(hours: dict[Series, tuple[np.ndarray, np.ndarray]], report: Report) -
     return pd.DataFrame(names | {"timestamp": timestamps, "kwh": kwh}, copy=False)
 
 
-def _among(
-    hours: dict[Series, tuple[np.ndarray, np.ndarray]], test: Callable[[np.ndarray], bool]
-) -> tuple[int, list[str]]:
+def _among(hours: Hours, test: Callable[[np.ndarray], bool]) -> tuple[int, list[str]]:
     buildings = [building for (_, building), (_, kwh) in hours.items() if test(kwh)]
     return len(buildings), buildings

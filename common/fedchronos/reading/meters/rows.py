@@ -1,7 +1,7 @@
 """From one file's cells to the timed readings of each building."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,9 @@ from fedchronos.reading.blanks import says_total
 from fedchronos.reading.meters import published
 from fedchronos.reading.meters.figures import read_figures
 from fedchronos.reading.meters.headings import says_ending
-from fedchronos.reading.meters.stamps import DAY, HOUR, MINUTE, split_stamps
+from fedchronos.reading.meters.stamps import DAY, HOUR, MINUTE, Timing, split_stamps
 from fedchronos.reading.meters.units import KW, KWH, Unit, split_unit, unit_in_title, unit_named
+from fedchronos.reading.names import building_key
 from fedchronos.reading.options import ReadOptions
 from fedchronos.reading.report import Report
 from fedchronos.reading.rows import Vocabulary, clean_name, read_names, refuse, refuse_bad_days
@@ -32,35 +33,57 @@ class Readings:
     values: np.ndarray  # in kW if ``is_power``, and else in kWh
     is_power: bool
     is_ending: bool  # whether a time is the end of its interval
+    offsets: set[float]  # from UTC, in seconds, as far as the sheet gives them
 
 
 def read_file(sheets: list[Sheet], options: ReadOptions, report: Report) -> Iterator[Readings]:
-    split = [split_stamps(sheet) for sheet in sheets]
-    order = dates.file_order([dated for dated, _ in split], options.dates, report)
-    for sheet, (dated, clocks) in zip(sheets, split, strict=True):
-        columns = dict(read_figures(sheet))
-        times = _times(sheet, dates.read_days(dated, order), clocks, columns, report)
-        is_uci = published.is_uci(sheet.layout, times[times >= 0])
-        if is_uci:
-            columns = dict(zip(columns, published.mend_uci(times, list(columns.values())), strict=True))
-        is_ending = _is_ending(sheet, clocks[times >= 0], is_uci, options, report)
-        is_subhourly = bool((np.diff(times[times >= 0]) % HOUR).any())
-        otherwise = unit_in_title(sheet.title) or unit_named(options.unit or "") or (KW if is_uci else None)
-        count, is_presumed = 0, False
-        for position, values in columns.items():
-            kept = (times >= 0) & ~np.isnan(values)
-            heading = sheet.layout.headings[position]
-            stated = split_unit(heading)[1] or _unit_under_heading(sheet, position) or otherwise
-            if not kept.any():
-                report.dropped.add("columns with no readings", 1, [f"{sheet.name}: {heading}"])
-            for site, building, unit, rows in _series(sheet, heading, kept, options, report):
-                is_presumed |= not (unit or stated)
-                kilo, is_power = unit or stated or KWH
-                yield Readings(sheet.name, site, building, times[rows], values[rows] * kilo, is_power, is_ending)
-                count += len(rows)
-        if is_presumed and is_subhourly:
-            report.warnings.append(f"{sheet.name} states no unit, and is read as kWh. If it is power, give --unit kW")
-        _describe(sheet, count, order, is_uci, is_ending, report)
+    timings = [split_stamps(sheet) for sheet in sheets]
+    order = dates.file_order([timing.dated for timing in timings], options.dates, report)
+    for sheet, timing in zip(sheets, timings, strict=True):
+        yield from _read_sheet(replace(sheet, layout=timing.dated.layout), timing, order, options, report)
+
+
+def _read_sheet(
+    sheet: Sheet, timing: Timing, order: str | None, options: ReadOptions, report: Report
+) -> Iterator[Readings]:
+    _refuse_namesakes(sheet)
+    columns = dict(read_figures(sheet))
+    times = _times(sheet, dates.read_days(timing.dated, order), timing.clocks, columns, report)
+    timed = times >= 0
+    is_uci = published.is_uci(sheet.layout, times[timed])
+    if is_uci:
+        published.mend_uci(times, columns)
+    is_ending = _is_ending(sheet, timing.clocks[timed], is_uci, options, report)
+    asked = unit_named(options.unit or "")
+    otherwise = unit_in_title(sheet.title) or asked or (KW if is_uci else None)
+    count, units = 0, set()
+    for position in sheet.layout.meters:
+        heading, values = sheet.layout.headings[position], columns.pop(position)
+        kept = timed & ~np.isnan(values)
+        stated = split_unit(heading)[1] or _unit_under_heading(sheet, position) or otherwise
+        report.dropped.add("columns with no readings", int(not kept.any()), [f"{sheet.name}: {heading}"])
+        for site, building, unit, rows in _series(sheet, heading, kept, options, report):
+            units.add(unit or stated)
+            kilo, is_power = unit or stated or KWH
+            offsets = set() if timing.offsets is None else set(pd.Series(timing.offsets[rows]).dropna().unique())
+            own = times if len(rows) == len(times) else times[rows]
+            yield Readings(sheet.name, site, building, own, values[rows] * kilo, is_power, is_ending, offsets)
+            count += len(rows)
+    if None in units and (np.diff(times[timed]) % HOUR).any():
+        report.warnings.append(f"{sheet.name} states no unit, and is read as kWh. If it is power, give --unit kW")
+    if asked and units and asked not in units:
+        report.warnings.append(f"{sheet.name} states its own unit, so --unit does not apply to it")
+    _describe(sheet, count, order, is_uci, is_ending, report)
+
+
+def _building_in(heading: str) -> str:
+    return clean_name(unescape_formula(split_unit(heading)[0]))
+
+
+def _refuse_namesakes(sheet: Sheet) -> None:
+    names = pd.Index([_building_in(sheet.layout.headings[position]) for position in sheet.layout.meters])
+    if (repeated := names.map(building_key).duplicated()).any():
+        raise FedChronosError(f"{sheet.name} has more than one column for {names[repeated][0]!r}. Rename or remove one")
 
 
 def _times(
@@ -121,7 +144,7 @@ def _series(
     """The site, building, unit (if a column gives it) and rows of each series in one column of readings."""
     roles, vocabulary = sheet.layout.roles, Vocabulary()
     if "kwh" not in roles:
-        building = clean_name(unescape_formula(split_unit(heading)[0]))
+        building = _building_in(heading)
         options = ReadOptions(building=building, site=options.site or published.genome_site(building))
     elif "building" not in roles and not clean_name(options.building):
         raise FedChronosError(

@@ -20,11 +20,14 @@ _CLOCK = re.compile(
     r"\s*(?:z|[a-z]{3,4}|(?:utc|gmt)?\s*[-+\u2013]\s*\d{1,2}(?::?\d\d){0,2}(?:\s*[ap]m)?)?$",  # a zone or an end
     re.IGNORECASE,
 )
+# Without seconds or a T, the end of "2024-01-13 00:00-01:00" is more likely that of a period.
+_OFFSET = re.compile(r"(?:\dT\d\d:\d\d|:\d\d:\d\d|:\d\d(?=\s?[+ZUG]))[.\d]*\s?(?:Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)$")
 
 
 class Stamp(NamedTuple):
     day: Any  # a cell that the reader of dates takes
     clock: int | None  # seconds since midnight; negative if unreadable
+    offset: float | None = None  # seconds ahead of UTC
 
     @property
     def is_dated(self) -> bool:
@@ -42,12 +45,14 @@ def split_stamp(cell: Any) -> Stamp:
     if cell is pd.NaT or cell is None:
         return Stamp("", None)
     if isinstance(cell, datetime):
-        return Stamp(cell.date(), _seconds(cell.time()))
+        return Stamp(
+            cell.date(), _seconds(cell.time()), None if (zone := cell.utcoffset()) is None else zone.total_seconds()
+        )
     if isinstance(cell, date):
         return Stamp(cell, 0)  # workbooks give midnight as a bare date
     text = str(cell).strip().lstrip("'")[:60]
     if found := _CLOCK.search(text):
-        return Stamp(text[: found.start()], _clock_of(found))
+        return Stamp(text[: found.start()], _clock_of(found), _offset_of(text))
     if re.fullmatch(r"(19|20)\d{6}T?\d{4}(\d\d)?Z?", text):
         digits = text.replace("T", "").rstrip("Z")
         return split_stamp(f"{digits[:8]} {digits[8:10]}:{digits[10:12]}:{digits[12:] or '00'}")
@@ -58,20 +63,29 @@ def split_stamp(cell: Any) -> Stamp:
     return Stamp(text, -1 if ":" in text else None)
 
 
-def split_stamps(sheet: Sheet) -> tuple[Sheet, np.ndarray]:
-    """The sheet with bare dates in its column of times, and each row's clock: NaN if none, negative if garbled."""
+class Timing(NamedTuple):
+    dated: Sheet  # with bare dates in its column of times, and a column of times of day only if that was used
+    clocks: np.ndarray  # each row's time of day: NaN if none, negative if garbled
+    offsets: np.ndarray | None  # each row's, if the sheet gives any
+
+
+def split_stamps(sheet: Sheet) -> Timing:
     column = sheet.column("date")
     stamps = [split_stamp(cell) for cell in column.values]
     days = Column.of([stamp.day for stamp in stamps])
     clocks = np.array([stamp.clock for stamp in stamps], float)
-    if "time" in sheet.layout.roles and not (clocks > 0).any():
+    offsets = np.array([stamp.offset for stamp in stamps], float)
+    roles = dict(sheet.layout.roles)
+    if "time" in roles and not (clocks > 0).any():
         clocks = sheet.column("time").map(_time_of_day, float)
     else:
+        roles.pop("time", None)
         clocks = clocks[column.codes]
         if (clocks > 0).any():
             clocks = np.nan_to_num(clocks)  # Excel and R leave the time out at midnight
-    columns = sheet.columns | {sheet.layout.roles["date"]: Column(days.codes[column.codes], days.values)}
-    return replace(sheet, columns=columns), clocks
+    columns = sheet.columns | {roles["date"]: Column(days.codes[column.codes], days.values)}
+    dated = replace(sheet, columns=columns, layout=replace(sheet.layout, roles=roles))
+    return Timing(dated, clocks, None if np.isnan(offsets).all() else offsets[column.codes])
 
 
 def _time_of_day(cell: Any) -> int | None:
@@ -92,6 +106,13 @@ def _time_of_day(cell: Any) -> int | None:
 
 def _seconds(clock: time) -> int:
     return clock.hour * HOUR + clock.minute * MINUTE + round(clock.second + clock.microsecond / 1e6)
+
+
+def _offset_of(text: str) -> int | None:
+    found = _OFFSET.search(text)
+    if not found:
+        return None
+    return (int(found[2] or 0) * HOUR + int(found[3] or 0) * MINUTE) * (-1 if found[1] == "-" else 1)
 
 
 def _clock_of(found: re.Match[str]) -> int:

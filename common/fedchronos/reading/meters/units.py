@@ -4,7 +4,11 @@ import re
 from typing import NamedTuple
 
 _UNIT = re.compile(
-    r"[\s_,:-]*[(\[]?(?:\bin\s+)?(?<![^\W_])(?<!/)(?<!per )((?:[km]wh?|wh)|(?<=[(\[])w|^w$)(?![^\W_])", re.I
+    r"[\s_,:-]*[(\[]?(?:\bin\s+)?(?<![^\W_])(?<!/)(?<!per )"
+    # The short symbols are also parts of names, as in "MW Hall", "WH 2" and "Block W".
+    r"(kwh?|mwh|(?:mw|(?-i:[Ww]h))(?=\W*$)|(?<=[(\[])(?:mw|wh?)(?=[)\]/])|(?:^|(?<=\bin ))wh?$|(?<=_)(?-i:w)$)"
+    r"(?![^\W_])",
+    re.IGNORECASE | re.MULTILINE,
 )
 _AFTER_UNIT = re.compile(r"^(?:\s*/\s*\w+)?\s*[)\]]?")  # as in "(kWh/hh)"
 _KILO = {"k": 1.0, "m": 1000.0, "w": 0.001}
