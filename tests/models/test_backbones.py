@@ -6,11 +6,11 @@ import chronos
 import numpy as np
 import pytest
 import torch
-from peft import PeftModel
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import T5Config, T5ForConditionalGeneration
 
 from fedchronos.errors import FedChronosError
-from fedchronos.forecasting.forecaster import QUANTILE_COLUMNS
+from fedchronos.forecasting.forecasts import QUANTILE_COLUMNS
 from fedchronos.forecasting.recipes import Plain
 from fedchronos.models.backbone import LEVELS, load_backbone
 from fedchronos.models.loading import load_for_peft, load_pipeline
@@ -61,13 +61,21 @@ def chronos3():
     return chronos.Chronos3Model(chronos.Chronos3Config(**SIZE, chronos_config=PATCHED))
 
 
+def roughened(model):
+    """A new model has gains of 1 and biases of 0, which would hide a mistake in either."""
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight.data += torch.randn_like(weight) / 5
+    return model
+
+
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory, small_model):
     saved = {"bolt": small_model}
     for make in (t5, chronos2, chronos3):
         torch.manual_seed(0)
         saved[make.__name__] = tmp_path_factory.mktemp(make.__name__)
-        make().save_pretrained(saved[make.__name__])
+        roughened(make()).save_pretrained(saved[make.__name__])
     return saved
 
 
@@ -82,7 +90,7 @@ def load(folder):
 
 def windows():
     series = 50 + torch.randn(4, 128, generator=torch.Generator().manual_seed(0)).cumsum(1)
-    series[0, ::3] = torch.nan
+    series[0, ::3] = series[1, :50] = series[2, 10:60] = series[3, 20:40] = torch.nan
     return series[:, :64], series[:, 64:]
 
 
@@ -106,37 +114,58 @@ def test_sites_in_one_pass_do_not_mix(folder):
     torch.testing.assert_close(backbone.loss(context, target, adapters), torch.cat(alone), rtol=1e-4, atol=0)
 
 
+def test_the_layout_is_pefts_in_pefts_order(folder):
+    backbone, stock = load(folder), get_peft_model(load_for_peft(folder), LoraConfig(r=8, target_modules=["q", "v"]))
+    trained = [(name, weight.shape) for name, weight in stock.named_parameters() if weight.requires_grad]
+    assert [(name.replace(".default", ""), shape) for name, shape in trained] == list(backbone.layout.shapes.items())
+    for module, _, _ in backbone.layout.modules:
+        assert torch.equal(backbone.base_weight(module), stock.base_model.model.get_submodule(module).weight)
+
+
 def under_peft(backbone, folder, adapter, place):
-    backbone.layout.write(adapter[0].numpy(), place, str(folder))
-    return PeftModel.from_pretrained(load_for_peft(folder), place, torch_device="cpu").eval()
+    backbone.layout.write(adapter[0].detach().numpy(), place, str(folder))
+    return PeftModel.from_pretrained(load_for_peft(folder), place, is_trainable=True, torch_device="cpu").eval()
 
 
-def test_chronos2_forecasts_as_the_library_does_under_peft(folders, tmp_path):
+def assert_same_gradient(ours, adapter, theirs, stock):
+    (gradient,) = torch.autograd.grad(ours, adapter)
+    parts = torch.autograd.grad(theirs, [weight for weight in stock.parameters() if weight.requires_grad])
+    wanted = torch.cat([part.flatten() for part in parts])
+    assert (gradient[0] - wanted).norm() < 1e-3 * wanted.norm()
+
+
+def test_chronos2_has_the_librarys_forecast_and_gradient_under_peft(folders, tmp_path):
     backbone, (context, _) = load(folders["chronos2"]), windows()
-    adapter = some_adapters(backbone, 1)
-    theirs = under_peft(backbone, folders["chronos2"], adapter, tmp_path)(context=context, num_output_patches=4)
-    torch.testing.assert_close(
-        backbone.quantiles(context, adapter), theirs.quantile_preds[:, 1:-1].mT, rtol=1e-3, atol=1e-2
-    )
+    context, adapter = context[:, 3:], some_adapters(backbone, 1).requires_grad_()
+    stock = under_peft(backbone, folders["chronos2"], adapter, tmp_path)
+    ours = backbone.quantiles(context, adapter)
+    theirs = stock(context=context, num_output_patches=4).quantile_preds[:, 1:-1].mT
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-2)
+    our_error, their_error = ((part - 50).asinh().mean() for part in (ours, theirs))
+    assert_same_gradient(our_error, adapter, their_error, stock)
 
 
-def test_t5_has_the_librarys_cross_entropy_under_peft(folders, tmp_path):
-    backbone, (context, target) = load(folders["t5"]), (part[:1] for part in windows())
-    adapter, tokenizer = some_adapters(backbone, 1), load_pipeline(folders["t5"]).tokenizer
+def test_t5_has_the_librarys_cross_entropy_and_gradient_under_peft(folders, tmp_path):
+    backbone, (context, target) = load(folders["t5"]), windows()
+    adapter, tokenizer = some_adapters(backbone, 1).requires_grad_(), load_pipeline(folders["t5"]).tokenizer
     tokens, visible, scale = tokenizer.context_input_transform(context)
     labels, known = tokenizer.label_input_transform(target, scale)
     stock = under_peft(backbone, folders["t5"], adapter, tmp_path)
     theirs = stock(input_ids=tokens, attention_mask=visible, labels=labels.masked_fill(~known, -100)).loss
-    torch.testing.assert_close(backbone.loss(context, target, adapter)[0], theirs)
+    ours = (backbone.loss(context, target, adapter) * known.sum(1)).sum() / known.sum()
+    torch.testing.assert_close(ours, theirs)
+    assert_same_gradient(ours, adapter, theirs, stock)
 
 
 def test_t5_samples_the_librarys_path_when_only_one_token_is_allowed(tmp_path):
     torch.manual_seed(0)
     model = t5(top_k=1, num_samples=2)
+    model.shared.weight.data /= 20  # or the likeliest token is always the one just fed
     model.shared.weight.data[:2] = 0  # keeps the special tokens from being the likeliest
     model.save_pretrained(tmp_path)
     backbone, (context, _) = load(tmp_path), windows()
     ours = backbone.quantiles(context, torch.tensor(backbone.layout.fresh(0))[None])
+    assert len(ours[0, :, 4].unique()) > 3
     torch.testing.assert_close(ours[..., 4], load_pipeline(tmp_path).predict(context)[:, 0])
 
 

@@ -1,9 +1,16 @@
+import json
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from peft import PeftModel
+from safetensors.torch import load_file, save_file
 
 from fedchronos.errors import FedChronosError
+from fedchronos.models import relu
 from fedchronos.models.backbone import choose_device, training_dtype
 from fedchronos.models.bolt import Bolt
 from fedchronos.models.loading import load_for_peft
@@ -14,7 +21,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 
 def windows(count, context):
     series = 100 + torch.randn(count, context + 64, generator=torch.Generator().manual_seed(0)).cumsum(1)
-    series[0, :40] = series[1, 5::3] = torch.nan
+    series[0, :40] = series[1, 5::3] = series[2, 10 : context - 3] = torch.nan
     return series[:, :context], series[:, context:]
 
 
@@ -29,10 +36,14 @@ def distance(ours, theirs):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.15)])
-def test_outputs_and_gradients_are_those_of_the_library_under_peft(tmp_path, device, dtype, tolerance):
+@pytest.mark.parametrize(("days", "most_threads"), [(250, 0), (250, 1000), (2100, 1000)])
+def test_outputs_and_gradients_are_those_of_the_library_under_peft(
+    tmp_path, monkeypatch, device, dtype, tolerance, days, most_threads
+):
+    monkeypatch.setattr(relu, "MOST_THREADS", most_threads)  # with and without the sum over active units
     folder = find_model(DEFAULT_MODEL).folder
     backbone = Bolt(folder, torch.device(device), dtype)
-    adapter, (context, target) = adapter_for(backbone, 0), windows(8, 250)
+    adapter, (context, target) = adapter_for(backbone, 0), windows(8, days)
     backbone.layout.write(adapter, tmp_path, DEFAULT_MODEL)
     stock = PeftModel.from_pretrained(load_for_peft(folder), tmp_path, is_trainable=True, torch_device="cpu").eval()
     theirs = stock(context=context, target=target.clone())
@@ -50,13 +61,88 @@ def test_outputs_and_gradients_are_those_of_the_library_under_peft(tmp_path, dev
 
 def test_each_site_of_a_pass_gets_its_own_adapter(small_model):
     backbone = Bolt(small_model, torch.device("cpu"), torch.float32)
-    adapters, (context, _) = torch.tensor(np.stack([adapter_for(backbone, seed) for seed in range(3)])), windows(6, 64)
+    adapters, (context, _) = torch.tensor(np.stack([adapter_for(backbone, seed) for seed in range(3)])), windows(6, 512)
     together = backbone.quantiles(context, adapters)
     in_turn = torch.cat(
         [backbone.quantiles(part, one[None]) for part, one in zip(context.split(2), adapters, strict=True)]
     )
     torch.testing.assert_close(together, in_turn, atol=1e-3, rtol=0)
     assert not torch.allclose(together, backbone.quantiles(context, adapters[:1]))
+
+
+def test_a_sites_broken_adapter_does_not_reach_the_others(small_model):
+    backbone = Bolt(small_model, torch.device("cpu"), torch.float32)
+    adapters = torch.tensor(np.stack([adapter_for(backbone, seed) for seed in range(2)]))
+    adapters[0] = torch.nan
+    context, target = windows(4, 512)
+    context[:, :300] = torch.nan
+    losses = backbone.loss(context, target, adapters.requires_grad_())
+    (gradient,) = torch.autograd.grad(losses.sum(), adapters)
+    assert losses.isfinite().tolist() == [False, False, True, True]
+    assert gradient[1].isfinite().all()
+
+
+def test_a_forecast_does_not_depend_on_its_batch():
+    backbone = Bolt(find_model(DEFAULT_MODEL).folder, torch.device("cpu"), torch.float32)
+    adapter, (context, _) = torch.tensor(adapter_for(backbone, 0))[None], windows(6, 512)
+    context[3] = torch.nan
+    alone = torch.cat([backbone.quantiles(one, adapter) for one in context.split(1)])
+    torch.testing.assert_close(backbone.quantiles(context, adapter), alone, rtol=1e-5, atol=1e-5)
+
+
+def test_loading_and_training_import_neither_the_libraries_nor_the_compiler(small_model):
+    program = """
+import itertools, sys, torch
+from fedchronos.forecasting.recipes import Plain
+from fedchronos.models.backbone import load_backbone
+from fedchronos.models.source import find_model
+from fedchronos.training.trainer import train
+
+backbone = load_backbone(find_model(sys.argv[1]), "cpu", training=True)
+batches = itertools.repeat({"context": torch.rand(2, 64), "target": torch.rand(2, 64)})
+train(Plain(backbone, 64), backbone.layout.fresh(0), [batches], [1e-3])
+print(sorted({"chronos", "transformers", "peft", "torch._dynamo"} & set(sys.modules)))
+"""
+    done = subprocess.run([sys.executable, "-c", program, small_model], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == "[]"
+
+
+def configured(**changes):
+    def damage(folder):
+        path = folder / "config.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return damage
+
+
+def cut_short(folder):
+    path = folder / "model.safetensors"
+    path.write_bytes(path.read_bytes()[:-100])
+
+
+def without_a_weight(folder):
+    weights = {name: weight.clone() for name, weight in load_file(folder / "model.safetensors").items()}
+    del weights["encoder.final_layer_norm.weight"]
+    save_file(weights, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (cut_short, "cannot be loaded"),
+        (without_a_weight, "cannot be loaded: .*encoder.final_layer_norm"),
+        (configured(d_ff=64), r"cannot be loaded: .* has the shape \[16, 32\], but config.json implies \[16, 64\]"),
+        (configured(num_layers=3), "cannot be loaded: .*encoder.block.2"),
+        (configured(num_heads="many"), "cannot be loaded: config.json: num_heads"),
+        (configured(chronos_config={}), "cannot be loaded: config.json: context_length"),
+        (configured(feed_forward_proj="gelu"), "not supported"),
+    ],
+)
+def test_a_damaged_or_mismatched_folder_is_explained(small_model, tmp_path, damage, message):
+    folder = shutil.copytree(small_model, tmp_path / "model")
+    damage(folder)
+    with pytest.raises(FedChronosError, match=message):
+        Bolt(folder, torch.device("cpu"), torch.float32)
 
 
 def test_a_constant_context_does_not_explode_the_loss(small_model):

@@ -6,53 +6,69 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fedchronos.errors import FedChronosError
 from fedchronos.models.backbone import LEVELS
+from fedchronos.models.checkpoint import UNSUPPORTED, Checkpoint
+from fedchronos.models.factors import AdaptedModules
 from fedchronos.models.loading import load_pipeline
-from fedchronos.models.site_lora import SiteLora
+from fedchronos.models.packing import Packing
+from fedchronos.models.t5 import Decoder, Decoding, Encoder
 
 WINDOWS_SAMPLED_AT_ONCE = 4
 _IGNORED = -100
 
 
-class ChronosT5(SiteLora):
-    """See ``Backbone``."""
+class ChronosT5:
+    """See ``Backbone``. The library supplies the tokenizer, and works out which weights are tied."""
 
     sampled = True
 
     def __init__(self, folder: Path, device: torch.device, dtype: torch.dtype) -> None:
         pipeline = load_pipeline(folder)
-        super().__init__(pipeline.inner_model, device, dtype)
-        self._tokenizer, self._config = pipeline.tokenizer, pipeline.model.config
-        self.horizon = int(self._config.prediction_length)
+        model, self._tokenizer, self._config = pipeline.inner_model, pipeline.tokenizer, pipeline.model.config
+        if model.config.model_type != "t5" or model.config.feed_forward_proj != "relu":
+            raise FedChronosError(UNSUPPORTED.format("Chronos-T5"))
+        self.device, self.dtype, self.horizon = device, dtype, int(self._config.prediction_length)
+        checkpoint = Checkpoint(folder, device, dtype, model.state_dict())
+        self._adapted = AdaptedModules(checkpoint)
+        self._encoder = Encoder(checkpoint, self._adapted, self._config.context_length + 1)
+        self._decoder = Decoder(checkpoint, self._adapted, self.horizon + 1)
+        self.layout = self._adapted.layout
+        self._start = checkpoint.config.decoder_start_token_id
+        vocabulary, width = model.config.vocab_size, model.config.d_model
+        self._embedding = checkpoint.weight("shared.weight", vocabulary, width)
+        gain = self._decoder.norm.gain * (width**-0.5 if model.config.scale_decoder_outputs else 1)
+        self._to_logits = checkpoint.weight("lm_head.weight", vocabulary, width).mul_(gain).to(dtype).T
         # Every window is sampled with the same draws, so that its forecast repeats and ignores the rest of its batch.
         draws = torch.rand(self.horizon, self._config.num_samples, 1, generator=torch.Generator().manual_seed(0))
         self._draws = draws.to(device)
 
+    def base_weight(self, module: str) -> Tensor:
+        return self._adapted.base_weight(module)
+
+    def _decoding(self, tokens: Tensor, visible: Tensor, adapters: Tensor) -> Decoding:
+        packing, factors = Packing(visible.to(self.device), len(adapters)), self._adapted.factors(adapters)
+        encoded = self._encoder(self._embedding[packing.pack(tokens.to(self.device))], packing, factors)
+        return Decoding(self._decoder, encoded, packing, factors)
+
+    def _next_logits(self, decoding: Decoding, tokens: Tensor) -> Tensor:
+        return (decoding.feed(self._embedding[tokens]) @ self._to_logits).float()
+
     def loss(self, context: Tensor, target: Tensor, adapters: Tensor) -> Tensor:
         tokens, visible, scale = self._tokenizer.context_input_transform(context.cpu())
-        labels, known = self._tokenizer.label_input_transform(target.cpu(), scale)
-        labels = labels.masked_fill(~known, _IGNORED).to(self.device)
-        with self.adapted(adapters):
-            logits = self.model(
-                input_ids=tokens.to(self.device),
-                attention_mask=visible.to(self.device),
-                decoder_input_ids=self.model.prepare_decoder_input_ids_from_labels(labels),
-                use_cache=False,
-            ).logits
-        losses = functional.cross_entropy(logits.float().flatten(0, 1), labels.flatten(), reduction="none")
-        return losses.view_as(labels).sum(1) / known.sum(1).to(self.device)
+        labels, known = (part.to(self.device) for part in self._tokenizer.label_input_transform(target.cpu(), scale))
+        shifted = functional.pad(labels[:, :-1], (1, 0), value=self._start)
+        logits = self._next_logits(self._decoding(tokens, visible, adapters), shifted)
+        losses = functional.cross_entropy(logits, labels.masked_fill(~known, _IGNORED).flatten(), reduction="none")
+        return losses.view_as(labels).sum(1) / known.sum(1)
 
-    def _paths(self, tokens: Tensor, visible: Tensor) -> Tensor:
+    def _paths(self, tokens: Tensor, visible: Tensor, adapter: Tensor) -> Tensor:
         """Sample [windows, samples, horizon] tokens from the top k, as the library's pipeline does."""
         config, windows = self._config, len(tokens)
-        memory = self.model.encoder(input_ids=tokens, attention_mask=visible).last_hidden_state
-        memory, visible = (part.repeat_interleave(config.num_samples, 0) for part in (memory, visible))
-        path, cache = [tokens.new_full((len(memory), 1), self.model.config.decoder_start_token_id)], None
+        decoding = self._decoding(tokens, visible, adapter[None])
+        path = [torch.full((windows * config.num_samples, 1), self._start, device=self.device)]
         for draws in self._draws:
-            step = self.model(
-                encoder_outputs=(memory,), attention_mask=visible, decoder_input_ids=path[-1], cache=cache
-            )
-            logits, cache = step.logits[:, -1].float() / config.temperature, step.cache
+            logits = self._next_logits(decoding, path[-1]) / config.temperature
             logits[:, : config.n_special_tokens] = -torch.inf
             likeliest = logits.topk(config.top_k).indices.sort().values
             odds = logits.gather(1, likeliest).softmax(1).cumsum(1)
@@ -62,10 +78,10 @@ class ChronosT5(SiteLora):
     @torch.no_grad()
     def quantiles(self, context: Tensor, adapters: Tensor) -> Tensor:
         tokens, visible, scale = self._tokenizer.context_input_transform(context.cpu())
-        paths = []
-        for site, adapter in zip(torch.arange(len(context)).chunk(len(adapters)), adapters, strict=True):
-            with self.adapted(adapter[None]):
-                for some in site.split(WINDOWS_SAMPLED_AT_ONCE):
-                    paths.append(self._paths(tokens[some].to(self.device), visible[some].to(self.device)).cpu())
+        paths = [
+            self._paths(tokens[some], visible[some], adapter).cpu()
+            for site, adapter in zip(torch.arange(len(context)).chunk(len(adapters)), adapters, strict=True)
+            for some in site.split(WINDOWS_SAMPLED_AT_ONCE)
+        ]
         values = self._tokenizer.output_transform(torch.cat(paths), scale)
         return values.quantile(torch.tensor(LEVELS), dim=1).permute(1, 2, 0).to(self.device)

@@ -1,6 +1,6 @@
 """One LoRA adapter per site inside any library model, by swapping some of its linear layers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -14,18 +14,10 @@ from fedchronos.adapter import AdapterLayout
 _FACTORS: ContextVar[tuple[Tensor, ...]] = ContextVar("factors")
 
 
-def adapted_modules(model: nn.Module, targets: tuple[str, ...] = (".q", ".v")) -> dict[str, Any]:
-    return {name: module for name, module in model.named_modules() if name.endswith(targets)}
-
-
-def layout_of(modules: dict[str, Any]) -> AdapterLayout:
-    return AdapterLayout(tuple((name, linear.in_features, linear.out_features) for name, linear in modules.items()))
-
-
 class _SiteLinear(nn.Module):
-    def __init__(self, frozen: nn.Linear, number: int, scale: float, window_axis: int) -> None:
+    def __init__(self, frozen: nn.Linear, number: int, scale: float) -> None:
         super().__init__()
-        self.frozen, self.number, self.scale, self.window_axis = frozen, number, scale, window_axis
+        self.frozen, self.number, self.scale = frozen, number, scale
 
     @property
     def weight(self) -> Tensor:
@@ -33,25 +25,24 @@ class _SiteLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         down, up = _FACTORS.get()[2 * self.number : 2 * self.number + 2]
-        by_window = inputs.movedim(self.window_axis, 0)
-        change = (by_window.reshape(len(down), -1, inputs.shape[-1]) @ down.mT * self.scale) @ up.mT
-        return self.frozen(inputs) + change.view(*by_window.shape[:-1], -1).movedim(0, self.window_axis)
+        change = (inputs.reshape(len(down), -1, inputs.shape[-1]) @ down.mT * self.scale) @ up.mT
+        return self.frozen(inputs) + change.view(*inputs.shape[:-1], -1)
 
 
 class SiteLora:
-    """The part of a ``Backbone`` that all models without a faster path of their own share."""
+    """The part of a ``Backbone`` that adapts a model which runs on its library's own layers."""
 
-    targets: tuple[str, ...] = (".q", ".v")
+    targets: tuple[str, ...]  # how the names of the adapted linear layers end
 
-    def __init__(
-        self, model: Any, device: torch.device, dtype: torch.dtype, window_axis: Callable[[str], int] = lambda _: 0
-    ) -> None:
+    def __init__(self, model: Any, device: torch.device, dtype: torch.dtype) -> None:
         self.model, self.device, self.dtype = model.requires_grad_(False).eval().to(device), device, dtype
-        self._modules = adapted_modules(model, self.targets)
-        self.layout = layout_of(self._modules)
+        self._modules = {name: module for name, module in model.named_modules() if name.endswith(self.targets)}
+        self.layout = AdapterLayout(
+            tuple((name, linear.in_features, linear.out_features) for name, linear in self._modules.items())
+        )
         scale = self.layout.alpha / self.layout.rank
         for number, (name, linear) in enumerate(self._modules.items()):
-            model.set_submodule(name, _SiteLinear(linear, number, scale, window_axis(name)))
+            model.set_submodule(name, _SiteLinear(linear, number, scale))
 
     def base_weight(self, module: str) -> Tensor:
         return self._modules[module].weight

@@ -1,163 +1,118 @@
-"""T5's two stacks, rebuilt from the library's weights for a frozen base and one adapter per site.
+"""T5's stacks: the encoder, the decoder, and a decoder that knows it has only one token."""
 
-Against the library's own: no dropout, no weight gradients, each norm's gain folded into the matrix after it, matrix
-products in the working type around a float32 residual stream, and a decoder that knows it has only one token.
-"""
-
-from collections.abc import Iterator
-from typing import Any
+import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-Factors = Iterator[tuple[Tensor, Tensor]]  # per adapted module in the model's order: [sites, in, r], [sites, r, out]
+from fedchronos.models.checkpoint import Checkpoint
+from fedchronos.models.factors import AdaptedModules, Factors
+from fedchronos.models.packing import Packing, Unpacked
+from fedchronos.models.sublayers import Attention, FeedForward, LoneAttention, Norm, OneTokenCrossAttention
 
-
-class _Normalise(torch.autograd.Function):
-    """RMS normalisation without gain. PyTorch's own is a chain of small operations on a CPU, slow to differentiate."""
-
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, epsilon: float, dtype: torch.dtype) -> Tensor:
-        norm = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True)
-        inverse = norm.square_().div_(hidden.shape[-1]).add_(epsilon).rsqrt_()
-        normal = hidden * inverse
-        ctx.save_for_backward(normal, inverse)
-        return normal.to(dtype)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        normal, inverse = ctx.saved_tensors
-        gradient = gradients[0].to(normal.dtype, copy=True)
-        along = (gradient * normal).mean(-1, keepdim=True)
-        return gradient.addcmul_(normal, along, value=-1).mul_(inverse), None, None
+_SELF, _CROSS, _FEED = "SelfAttention", "EncDecAttention", "DenseReluDense"
 
 
-class _Sublayer(nn.Module):
-    """One residual step of the library's model, with its norm."""
-
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.gain: Tensor = layer.layer_norm.weight.detach()
-        self.epsilon, self.dtype = layer.layer_norm.variance_epsilon, dtype
-
-    def normalised(self, hidden: Tensor) -> Tensor:
-        return _Normalise.apply(hidden, self.epsilon, self.dtype)
-
-    def matrix(self, linear: nn.Linear, *, after_norm: bool) -> Tensor:
-        """Return a frozen [inputs, outputs] matrix in the working type."""
-        weight = linear.weight.detach()
-        return (weight * self.gain if after_norm else weight).to(self.dtype).T
-
-
-def _adapted(inputs: Tensor, frozen: Tensor, factors: tuple[Tensor, Tensor]) -> Tensor:
-    down, up = factors
-    by_site = inputs.view(len(down), -1, inputs.shape[-1])
-    return torch.baddbmm(by_site @ frozen, torch.bmm(by_site, down), up).view(len(inputs), -1)
+def _position_bias(checkpoint: Checkpoint, stack: str, places: int, *, causal: bool) -> Tensor:
+    """Return the [heads, places, places] bias, which is learned by distance: near ones each, far ones in log steps."""
+    config = checkpoint.config
+    buckets = config.relative_attention_num_buckets
+    table = checkpoint.weight(
+        f"{stack}.block.0.layer.0.{_SELF}.relative_attention_bias.weight", buckets, config.num_heads
+    )
+    per_direction = buckets if causal else buckets // 2
+    near, place = per_direction // 2, torch.arange(places)
+    growth = (place.clamp(min=near) / near).log() / math.log(config.relative_attention_max_distance / near)
+    bucket_at = (place.clamp(max=near) + (growth * (per_direction - near)).long()).clamp(max=per_direction - 1)
+    ahead = place - place[:, None]
+    bucket = bucket_at[ahead.abs()] + per_direction * (ahead > 0)
+    if causal:  # the buckets of later tokens hide them
+        table = torch.cat([table, torch.full_like(table, -torch.inf)])
+    return table.T[:, bucket.to(checkpoint.device)].to(checkpoint.dtype).contiguous()
 
 
-class _FeedForward(_Sublayer):
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        super().__init__(layer, dtype)
-        self.widen = self.matrix(layer.DenseReluDense.wi, after_norm=True)
-        self.narrow = self.matrix(layer.DenseReluDense.wo, after_norm=False)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        return hidden + (self.normalised(hidden) @ self.widen).relu_() @ self.narrow
+def _decoder_layers(checkpoint: Checkpoint) -> list[str]:
+    blocks = checkpoint.config.num_decoder_layers or checkpoint.config.num_layers
+    return [f"decoder.block.{block}.layer" for block in range(blocks)]
 
 
-class _SelfAttention(_Sublayer):
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        super().__init__(layer, dtype)
-        attention = layer.SelfAttention
-        self.heads = attention.n_heads
-        self.query, self.key, self.value = (
-            self.matrix(linear, after_norm=True) for linear in (attention.q, attention.k, attention.v)
-        )
-        self.out = self.matrix(attention.o, after_norm=False)
-
-    def forward(self, hidden: Tensor, bias: Tensor, factors: Factors) -> Tensor:
-        normal = self.normalised(hidden)
-        query, value = _adapted(normal, self.query, next(factors)), _adapted(normal, self.value, next(factors))
-        windows, heads, tokens, _ = bias.shape
-        query, key, value = (
-            part.view(windows, tokens, heads, -1).transpose(1, 2) for part in (query, normal @ self.key, value)
-        )
-        mixed = ((query @ key.mT).float() + bias).softmax(-1).to(self.dtype) @ value
-        return hidden + mixed.transpose(1, 2).reshape(len(hidden), -1) @ self.out
-
-    def alone(self, hidden: Tensor, factors: Factors) -> Tensor:
-        """Attend with a single token: it takes all of its own value, whatever its query and key."""
-        next(factors)
-        return hidden + _adapted(self.normalised(hidden), self.value, next(factors)) @ self.out
-
-
-class _CrossAttention(_Sublayer):
-    """Attention from one token, which projects its query and its result instead of every token of the memory."""
-
-    def __init__(self, layer: Any, dtype: torch.dtype) -> None:
-        super().__init__(layer, dtype)
-        attention = layer.EncDecAttention
-        self.heads = attention.n_heads
-        self.query = self.matrix(attention.q, after_norm=True)
-        self.key = self.matrix(attention.k, after_norm=False).T.unflatten(0, (self.heads, -1))
-        self.value = self.matrix(attention.v, after_norm=False).T.unflatten(0, (self.heads, -1)).mT
-        self.out = self.matrix(attention.o, after_norm=False)
-
-    def forward(self, hidden: Tensor, memory: Tensor, bias: Tensor, factors: Factors) -> Tensor:
-        windows = len(hidden)
-        query = _adapted(self.normalised(hidden), self.query, next(factors)).view(windows, self.heads, -1)
-        probes = torch.bmm(query.transpose(0, 1), self.key).transpose(0, 1)
-        pooled = torch.bmm((torch.bmm(probes.float(), memory.mT) + bias).softmax(-1), memory).to(self.dtype)
-        down, up = next(factors)
-        low = torch.bmm(pooled.view(len(down), -1, pooled.shape[-1]), down).unflatten(1, (-1, self.heads))
-        change = torch.einsum("sbhr,srhd->sbhd", low, up.unflatten(2, (self.heads, -1))).flatten(0, 1)
-        value = torch.bmm(pooled.transpose(0, 1), self.value).transpose(0, 1) + change
-        return hidden + value.reshape(windows, -1) @ self.out
-
-
-def _finished(hidden: Tensor, norm: Any) -> Tensor:
-    return _Normalise.apply(hidden, norm.variance_epsilon, torch.float32) * norm.weight
-
-
-def _hiding(visible: Tensor) -> Tensor:
-    return torch.where(visible, 0.0, -torch.inf)[:, None]
-
-
-class Encoder(nn.Module):
-    def __init__(self, stack: Any, dtype: torch.dtype, longest: int) -> None:
-        super().__init__()
-        self.attentions = [_SelfAttention(block.layer[0], dtype) for block in stack.block]
-        self.feeds = [_FeedForward(block.layer[1], dtype) for block in stack.block]
-        self.norm = stack.final_layer_norm
-        self.position_bias: Tensor = stack.block[0].layer[0].SelfAttention.compute_bias(longest, longest)
-        # What the inputs of each adapted module were multiplied by, before it was folded into the frozen matrix.
-        self.gains = [attention.gain for attention in self.attentions for _ in "qv"]
-
-    def forward(self, tokens: Tensor, visible: Tensor, factors: Factors) -> Tensor:
-        length = tokens.shape[1]
-        bias = self.position_bias[..., :length, :length] + _hiding(visible)[:, None]
-        hidden = tokens.flatten(0, 1)
-        for attention, feed in zip(self.attentions, self.feeds, strict=True):
-            hidden = feed(attention(hidden, bias, factors))
-        return _finished(hidden, self.norm).view_as(tokens)
-
-
-class OneTokenDecoder(nn.Module):
-    def __init__(self, stack: Any, dtype: torch.dtype) -> None:
-        super().__init__()
+class Encoder:
+    def __init__(self, checkpoint: Checkpoint, adapted: AdaptedModules, most_places: int) -> None:
         self.blocks = [
-            (_SelfAttention(own, dtype), _CrossAttention(cross, dtype), _FeedForward(feed, dtype))
-            for own, cross, feed in (block.layer for block in stack.block)
+            (Attention(checkpoint, adapted, f"{layer}.0", _SELF), FeedForward(checkpoint, f"{layer}.1", _FEED))
+            for layer in (f"encoder.block.{block}.layer" for block in range(checkpoint.config.num_layers))
         ]
-        self.norm = stack.final_layer_norm
-        self.gains = [
-            gain
-            for own, cross, _ in self.blocks
-            for gain in (own.gain, own.gain, cross.gain, torch.ones_like(own.gain))
-        ]
+        self.norm = Norm(checkpoint, "encoder.final_layer_norm")
+        self.position_bias = _position_bias(checkpoint, "encoder", most_places, causal=False)
 
-    def forward(self, token: Tensor, memory: Tensor, visible: Tensor, factors: Factors) -> Tensor:
-        hidden, bias = token.expand(len(memory), -1), _hiding(visible)
+    def __call__(self, hidden: Tensor, packing: Packing, factors: Factors) -> Tensor:
+        places = packing.visible.shape[1]
+        bias = self.position_bias[:, :places, :places] + packing.hiding(self.position_bias.dtype)
+        for attention, feed in self.blocks:
+            hidden = feed(attention(hidden, packing, bias, factors))
+        return self.norm.with_gain(hidden)
+
+
+class OneTokenDecoder:
+    def __init__(self, checkpoint: Checkpoint, adapted: AdaptedModules) -> None:
+        self.blocks = [
+            (
+                LoneAttention(checkpoint, adapted, f"{layer}.0", _SELF),
+                OneTokenCrossAttention(checkpoint, adapted, f"{layer}.1", _CROSS, cross=True),
+                FeedForward(checkpoint, f"{layer}.2", _FEED),
+            )
+            for layer in _decoder_layers(checkpoint)
+        ]
+        self.norm = Norm(checkpoint, "decoder.final_layer_norm")
+
+    def __call__(self, token: Tensor, encoded: Tensor, packing: Packing, factors: Factors) -> Tensor:
+        memory, bias = packing.spread(encoded).squeeze(1), packing.hiding(encoded.dtype).squeeze(1)
+        hidden = token.expand(len(memory), -1)
         for own, cross, feed in self.blocks:
-            hidden = feed(cross(own.alone(hidden, factors), memory, bias, factors))
-        return _finished(hidden, self.norm)
+            hidden = feed(cross.recall(own(hidden, factors), memory, bias, factors))
+        return self.norm.with_gain(hidden)
+
+
+class Decoder:
+    def __init__(self, checkpoint: Checkpoint, adapted: AdaptedModules, most_places: int) -> None:
+        self.blocks = [
+            (
+                Attention(checkpoint, adapted, f"{layer}.0", _SELF),
+                Attention(checkpoint, adapted, f"{layer}.1", _CROSS, cross=True),
+                FeedForward(checkpoint, f"{layer}.2", _FEED),
+            )
+            for layer in _decoder_layers(checkpoint)
+        ]
+        self.norm = Norm(checkpoint, "decoder.final_layer_norm")
+        self.position_bias = _position_bias(checkpoint, "decoder", most_places, causal=True)
+
+
+class Decoding:
+    """A decoder at work on encoded windows, with as many paths for each. It remembers the tokens it has been fed."""
+
+    def __init__(self, decoder: Decoder, encoded: Tensor, packing: Packing, factors: Factors) -> None:
+        self._decoder, self._factors = decoder, factors
+        source = encoded.to(decoder.position_bias.dtype)
+        self._memory = [cross.keys_and_values(source, packing, factors) for _, cross, _ in decoder.blocks]
+        self._hiding = packing.hiding(source.dtype)
+        self._past: dict[Attention, tuple[Tensor, Tensor]] = {}
+        self._fed = 0
+
+    def feed(self, tokens: Tensor) -> Tensor:
+        """Take each path's next [paths, places, width] tokens, and return their rows, normalised without gain."""
+        (paths, places, _), factors = tokens.shape, self._factors
+        # To the memory, all paths of a window are one row of queries, so they share its keys and values.
+        by_path, by_window = Unpacked(paths), Unpacked(len(self._hiding))
+        self._fed += places
+        bias = self._decoder.position_bias[:, self._fed - places : self._fed, : self._fed]
+        hidden = tokens.flatten(0, 1)
+        for (own, cross, feed), memory in zip(self._decoder.blocks, self._memory, strict=True):
+            normal = own.norm(hidden)
+            key, value = own.keys_and_values(normal, by_path, factors)
+            if own in self._past:
+                key, value = (torch.cat(pair, dim=2) for pair in zip(self._past[own], (key, value), strict=True))
+            self._past[own] = key, value
+            hidden = hidden + own.attend(own.queries(normal, by_path, factors), key, value, bias, by_path)
+            query = cross.queries(cross.norm(hidden), by_window, factors)
+            hidden = feed(hidden + cross.attend(query, *memory, self._hiding, by_window))
+        return self._decoder.norm(hidden)
