@@ -76,7 +76,7 @@ SAME = {
     "decimal commas": WIDE.to_csv(sep=";", decimal=",").replace("1200", "1.200"),
     "thousands": wide("2024-01-13 00:00", "2024-01-13 01:00").replace("1200", '"1,200"'),
     "numbered rows": WIDE.rename_axis("time").reset_index().to_csv(),
-    "other columns": WIDE.assign(Total=3, Notes="x", Temperature=9, Empty=None).to_csv(),
+    "other columns": WIDE.assign(Total=3, Average=1, Notes="x", Temperature=9, Empty=None).to_csv(),
     "short row": "timestamp,A,B,C\n2024-01-13 00:00,1.5,-2\n2024-01-13 01:00,0,1200,\n",
     "words for gaps": WIDE.to_csv() + "2024-01-13 02:00,n/a,-\n",
     "newest first": WIDE[::-1].to_csv(),
@@ -134,6 +134,10 @@ REFUSED = {
     "another unit": ("building,timestamp,value,unit\nA,2024-01-13 00:00,1,therm\n", "'therm' is not kWh"),
     "namesakes": (WIDE.to_csv().replace("B", "a"), "more than one column for 'a'"),
     "headings only": (HEAD, "no hours of meter data"),
+    "unknown names": (LONG.replace(HEAD, "ref,timestamp,val\n"), "no building column"),
+    "unknown readings": (LONG.replace("kwh", "y"), "kwh=HEADING"),
+    "months": ("building,month,kwh\nA,2024-01,1\n", "Daily or monthly"),
+    "no heading": (WIDE.to_csv().replace("B", ""), "column 3 has figures and no heading"),
     "no readings": (HEAD + "A,2024-01-13 00:00,\n", "no hours of meter data"),
 }
 

@@ -5,10 +5,9 @@ from itertools import islice
 from typing import Any
 
 from fedchronos.reading import limits
-from fedchronos.reading.blanks import is_blank
+from fedchronos.reading.blanks import is_blank, says_total
 from fedchronos.reading.headings import Layout, heading_texts, price_layout, price_roles
-from fedchronos.reading.meters.headings import meter_layout
-from fedchronos.reading.meters.units import split_unit
+from fedchronos.reading.meters.headings import meter_layout, names_energy, refuse_incomplete
 
 Row = Sequence[Any]
 SAMPLE_ROWS = 5
@@ -34,9 +33,12 @@ def layout_of(name: str, row: Row, below: Iterable[Row], mapping: Mapping[str, s
     """``below``, the rows under the headings, is looked at only if these are not plainly those of prices."""
     limits.require_within(len(row), limits.MAX_METER_COLUMNS, "columns", name)
     headings = heading_texts(row)
-    return _as_meters(name, headings, below, mapping, price_roles(headings, mapping)) or price_layout(
-        name, headings, mapping
-    )
+    found = price_roles(headings, mapping)
+    if layout := _as_meters(name, headings, below, mapping, found):
+        return layout
+    if not found & {"price", "market", "commodity"}:
+        refuse_incomplete(name, headings, mapping)
+    return price_layout(name, headings, mapping)
 
 
 def _as_meters(
@@ -46,8 +48,9 @@ def _as_meters(
     if "price" in found and ("price" in mapping or found & {"market", "commodity"}):
         return None
     # A meter export may also give a tariff, or call electricity its commodity, but then it names a unit of energy.
-    has_energy = "kwh" in mapping or any(split_unit(heading)[1] for heading in headings)
-    if found & {"price", "commodity"} and not has_energy:
+    if found == {"price"} and any(map(says_total, headings)):  # the buildings' average
+        found = price_roles([heading for heading in headings if not says_total(heading)], mapping)
+    if found & {"price", "commodity"} and not names_energy(headings, mapping):
         return None
     filled = (row for row in below if not all(map(is_blank, row)))
     return meter_layout(name, headings, list(islice(filled, SAMPLE_ROWS)), mapping)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from fedchronos.errors import FedChronosError
 from fedchronos.reading.blanks import is_blank, says_total
 from fedchronos.reading.headings import Layout, heading_keys, matching, only_candidate
 from fedchronos.reading.meters.stamps import is_stamp, split_stamp
@@ -28,6 +29,7 @@ _KEYS = heading_keys(
     }
 )
 _ENDING = re.compile(r"(?<![a-z])end(s|ing)?(?![a-z])|^(to|he)$", re.IGNORECASE)
+_NO_READING = re.compile(r"\W*(n/?a|nan|null|none|missing|no data|error)?\W*|#.*", re.IGNORECASE)
 _NOT_A_BUILDING = re.compile(
     r"|#|unnamed: \d+|index|__index_level_\d+__|s?r?l? ?no\.?|row|year|month|week|weekday|day ?of ?week|minute|holiday"
     r"|notes?|comments?|remarks?|status|quality|sum|(cost|tariff|humidity|(air|outdoor|outside)? ?temp(erature)?)\b.*",
@@ -68,7 +70,27 @@ def meter_layout(
         if is_numeric(roles[role]):  # a building that is called Campus
             others.append(roles.pop(role))
     buildings = tuple(at for at in sorted(others) if _names_a_building(headings[at]))
+    figures = [at for at in buildings if not any(map(_is_label, cells(at)))]
+    if len(figures) == 1 < len(buildings):  # a long table, whose other columns have unknown headings
+        return Layout(headings, roles | {"kwh": figures[0]}, (figures[0],))
+    for at in others:
+        if buildings and at > at_time and not headings[at] and is_numeric(at):
+            raise FedChronosError(f"{name}: column {at + 1} has figures and no heading. Name its building or remove it")
     return Layout(headings, roles, buildings) if buildings else None
+
+
+def refuse_incomplete(name: str, headings: list[str], mapping: Mapping[str, str]) -> None:
+    """For headings that gave no layout: if they speak of meters, the remedy for prices would mislead."""
+    if names_energy(headings, mapping) or matching(headings, "building", _KEYS, mapping):
+        raise FedChronosError(
+            f"{name}: meter data needs a column of hourly or finer times and one of readings, and its headings are: "
+            f"{', '.join([*filter(None, headings)][:12])}. Daily or monthly readings cannot be used. "
+            "If the columns have other names, give --columns timestamp=HEADING kwh=HEADING"
+        )
+
+
+def names_energy(headings: list[str], mapping: Mapping[str, str]) -> bool:
+    return "kwh" in mapping or any(split_unit(heading)[1] for heading in headings)
 
 
 def _time_column(headings: list[str], below: list[Sequence[Any]], mapping: Mapping[str, str]) -> int | None:
@@ -94,6 +116,10 @@ def says_ending(layout: Layout) -> bool:
 
 def _is_number(cell: Any) -> bool:
     return not is_blank(cell) and re.fullmatch(r"[-+]?[\d.,'\s]*\d(e[-+]?\d+)?", str(cell).strip(), re.I) is not None
+
+
+def _is_label(cell: Any) -> bool:
+    return isinstance(cell, str) and not _is_number(cell) and not _NO_READING.fullmatch(cell)
 
 
 def _is_moment(cell: Any) -> bool:

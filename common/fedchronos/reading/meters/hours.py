@@ -10,10 +10,10 @@ from fedchronos.reading.report import Report
 def hourly(building: str, parts: list[Intervals], report: Report) -> tuple[np.ndarray, np.ndarray]:
     """The start and energy of each hour that has more than half of its readings."""
     starts, steps, kwh = parts[0] if len(parts) == 1 else _latest(building, parts, report)
-    hours = starts - starts % HOUR
+    hours = starts // HOUR * HOUR  # NumPy divides by a constant much faster than it takes a remainder
     if (steps == HOUR).all() and (hours == starts).all():
         return hours, kwh
-    first = _run_starts(hours)
+    first, overruns = _run_starts(hours), starts - hours + steps > HOUR
     hours, energy, covered = hours[first], np.add.reduceat(kwh, first), np.add.reduceat(steps, first)
     kept = covered > HOUR // 2
 
@@ -26,7 +26,7 @@ def hourly(building: str, parts: list[Intervals], report: Report) -> tuple[np.nd
     )
     report.doubts.add_rows(
         "readings that run into the next hour, counted in the one in which they start",
-        starts % HOUR + steps > HOUR,
+        overruns,
         lambda at: describe(building, starts[at]),
     )
     return hours[kept], (energy * (HOUR / np.minimum(covered, HOUR)))[kept]

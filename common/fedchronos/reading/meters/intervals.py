@@ -12,6 +12,7 @@ from fedchronos.reading.report import Report
 
 _PROOF = 4  # equal gaps in a day that show its step
 _STRAY_READINGS = 24  # fewer, with no step of their own, may be corrections or what is left between gaps
+_DIVIDES_HOUR = np.array([gap > 0 and HOUR % gap == 0 for gap in range(HOUR + 2)])
 _MOST_CONFLICTS = 0.1
 _CHANGE_MONTHS = (2, 3, 4, 9, 10, 11)  # in which clocks go back, in either hemisphere
 
@@ -67,16 +68,17 @@ def daily_steps(times: np.ndarray, is_ending: bool) -> np.ndarray | None:
     days change nothing. A day with too few readings keeps the step of the day before.
     """
     gaps = np.diff(times)
-    if len(gaps) and not (gaps % HOUR).any():
-        return np.full(len(times), HOUR) if (gaps == HOUR).sum() * _STRAY_READINGS >= len(gaps) else None
-    fits = HOUR % gaps == 0
-    if not fits.any() or fits.sum() * _STRAY_READINGS < len(gaps):
+    fits = _DIVIDES_HOUR[np.minimum(gaps, HOUR + 1)]
+    fitting = gaps[fits]
+    if not len(fitting) or len(fitting) * _STRAY_READINGS < len(gaps):
         return None
+    if fitting.min() == fitting.max():
+        return np.full(len(times), fitting[0])
     days = (times - is_ending) // DAY
     pairs, counts = np.unique((days[1:] * DAY + gaps)[fits], return_counts=True)
     proven = pairs[counts >= _PROOF]
     if not len(proven):
-        return np.full(len(times), np.bincount(gaps[fits]).argmax())
+        return np.full(len(times), np.bincount(fitting).argmax())
     shown, shortest = np.unique(proven // DAY, return_index=True)
     return (proven[shortest] % DAY)[(np.searchsorted(shown, days, "right") - 1).clip(0)]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fedchronos.errors import FedChronosError
 from fedchronos.reading import limits
@@ -99,15 +100,20 @@ def _table(hours: Hours, report: Report) -> pd.DataFrame:
     lengths = [len(starts) for starts, _ in hours.values()]
     sites, buildings = zip(*hours, strict=True)
     starts, kwh = map(np.concatenate, zip(*hours.values(), strict=True))
-    timestamps = (starts * 1_000_000).view("datetime64[us]")
+    timestamps = np.multiply(starts, 1_000_000, out=starts).view("datetime64[us]")
     first, last = (f"{pd.Timestamp(moment):%Y-%m-%d %H:%M}" for moment in (timestamps.min(), timestamps.max()))
     report.doubts.add("buildings with negative readings, kept as export", *_among(hours, lambda kwh: kwh.min() < 0))
     report.doubts.add("buildings whose readings are all zero", *_among(hours, lambda kwh: not kwh.any()))
     named = len(set(sites) - {""})
     at_sites = f" at {named:,} site{'s' * (named != 1)}" if named else ""
     report.summary = f"{len(hours):,} building{'s' * (len(hours) != 1)}{at_sites}, {first} to {last}, in kWh per hour"
-    names = {"site": pd.Index(sites).repeat(lengths), "building": pd.Index(buildings).repeat(lengths)}
+    names = {"site": _repeated(sites, lengths), "building": _repeated(buildings, lengths)}
     return pd.DataFrame(names | {"timestamp": timestamps, "kwh": kwh}, copy=False)
+
+
+def _repeated(names: Iterable[str], lengths: list[int]) -> pd.Series:
+    runs = [pa.repeat(pa.scalar(name, pa.large_string()), length) for name, length in zip(names, lengths, strict=True)]
+    return pa.concat_arrays(runs).to_pandas()
 
 
 def _among(hours: Hours, test: Callable[[np.ndarray], bool]) -> tuple[int, list[str]]:

@@ -151,6 +151,10 @@ def _series(
             f"{sheet.name} has no building column. Say which building it is about with --building NAME, "
             "or which column names it with --columns building=HEADING"
         )
+    if not roles.keys() & {"site", "building", "unit"}:
+        if kept.any():
+            yield clean_name(options.site), clean_name(options.building), None, np.flatnonzero(kept)
+        return
     sites, buildings = (read_names(sheet, role, options, vocabulary) for role in ("site", "building"))
     units = np.zeros(len(sheet), np.int32)
     if "unit" in roles:

@@ -14,6 +14,7 @@ from fedchronos.reading.sheet import Column, Sheet
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
+_PLAIN = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:[0-5]\d(:00)?")
 _CLOCK = re.compile(
     r"(?:^|[t\s_,]+|(?<=\d{4}):)(\d{1,2})(?:[:h](\d\d)(?::(\d\d(?:[.,]\d+)?))?|\.(\d\d)(?=$|\s)|(?=\s*[ap]\.?m))"
     r"\s*(?:([ap])\.?m\.?)?"
@@ -51,6 +52,8 @@ def split_stamp(cell: Any) -> Stamp:
     if isinstance(cell, date):
         return Stamp(cell, 0)  # workbooks give midnight as a bare date
     text = str(cell).strip().lstrip("'")[:60]
+    if _PLAIN.fullmatch(text):  # by far the commonest form, and several times as quick
+        return Stamp(text[:10], int(text[11:13]) * HOUR + int(text[14:16]) * MINUTE)
     if found := _CLOCK.search(text):
         return Stamp(text[: found.start()], _clock_of(found), _offset_of(text))
     if re.fullmatch(r"(19|20)\d{6}T?\d{4}(\d\d)?Z?", text):
