@@ -7,7 +7,7 @@ import torch
 from hypothesis import settings
 
 from fedchronos.progress import PACKAGES
-from fedchronos.simulated import simulate_prices
+from fedchronos.simulated import simulate_loads, simulate_prices
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("quick")
@@ -80,6 +80,39 @@ def small_prior(small_model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def prices():
     return simulate_prices(markets=4, years=3)
+
+
+@pytest.fixture(scope="session")
+def loads():
+    return simulate_loads(sites=3, buildings=2, days=90)
+
+
+@pytest.fixture(scope="session")
+def public_loads():
+    others = simulate_loads(sites=2, buildings=3, days=60, seed=1)
+    return others.assign(building="Public " + others["site"] + others["building"])
+
+
+@pytest.fixture(scope="session")
+def load_prior(small_model, public_loads, tmp_path_factory):
+    from fedchronos_cli import api
+
+    folder = tmp_path_factory.mktemp("priors") / "loads"
+    api.pretrain(public_loads, folder, model=str(small_model), steps=20, batch_size=8, context=192)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_ttm(tmp_path_factory):
+    from fedchronos.models.ttm import require_granite
+
+    pytest.importorskip("tsfm_public")
+    model = require_granite()
+    sizes = {"d_model": 16, "decoder_d_model": 16, "num_layers": 1, "decoder_num_layers": 1}
+    config = model.config_class(context_length=192, prediction_length=96, patch_length=24, patch_stride=24, **sizes)
+    torch.manual_seed(0)
+    model(config).save_pretrained(folder := tmp_path_factory.mktemp("ttm"))
+    return folder
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ from fedchronos.simulated import simulation_notice
 from fedchronos.sites import each_building_alone
 from fedchronos.starting import open_forecaster, start_run
 from fedchronos.storage import creating, require_vacant
-from fedchronos.timeline import last_step, step_numbers
+from fedchronos.timeline import last_step, span
 from fedchronos.training.course import LEAST_EARLIER_REPORTS
 from fedchronos.training.pretraining import build_prior
 from fedchronos_cli.load_study.records import LOAD_PLAN_FILE
@@ -43,7 +43,6 @@ Place: TypeAlias = str | PathLike[str]
 Prices: TypeAlias = pd.DataFrame | Place | Sequence[pd.DataFrame | Place]
 Day: TypeAlias = date | str
 BACKTEST_DAYS = 365
-BACKTEST_STRIDE = {"prices": 14, "loads": 101}  # days; and hours, which go round the day and the week
 YEARS = range(1900, 2101)
 log = logging.getLogger(__name__)
 
@@ -176,7 +175,7 @@ def forecast(
     if html and kind is LOADS:
         raise FedChronosError("--html writes a price board, and these files hold building loads")
     steps = _origins(origins, kind)
-    steps = steps if len(steps) else step_numbers([table[kind.time].max()], kind)
+    steps = steps if len(steps) else np.array(span(table)[1:])
     forecaster = _forecaster(run, model, device, kind)
     forecasts = forecaster.forecast(table, steps, horizon).table()
     if html:
@@ -204,10 +203,10 @@ def _past_forecasts(
 ) -> Forecasts:
     cut_off, kind = forecaster.cut_off(table), forecaster.kind
     if not len(origins):
-        first, last = step_numbers([table[kind.time].min(), table[kind.time].max()], kind)
+        first, last = span(table)
         year = BACKTEST_DAYS * kind.steps_a_day
         start = max(cut_off, last - year, first + min(year, (last - first) // 2))
-        origins = np.arange(start, last, BACKTEST_STRIDE[kind.name])
+        origins = np.arange(start, last, kind.stride)
     if not len(origins) and cut_off < first:
         raise FedChronosError(f"the {kind.name} cover a single {kind.steps[:-1]}, so there is nothing to score")
     if not len(origins) or origins.min() < cut_off:

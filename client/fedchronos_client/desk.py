@@ -8,16 +8,16 @@ import pandas as pd
 
 from fedchronos.errors import FedChronosError
 from fedchronos.evaluation import Backtest, scored_days
-from fedchronos.forecasting.base import Learned
-from fedchronos.forecasting.forecaster import Forecaster
+from fedchronos.forecasting.base import AnyForecaster, Learned
 from fedchronos.models.backbone import load_backbone
-from fedchronos.panel import day_numbers
 from fedchronos.prior import Prior
+from fedchronos.starting import forecaster_of
 from fedchronos.storage import read_record
+from fedchronos.timeline import last_step, span
 from fedchronos_client.home import SiteHome, SiteSettings
 from fedchronos_client.shelf import Received, Shelf
 
-JUDGED_DAYS, JUDGED_STRIDE = 365, 14
+JUDGED_DAYS = 365
 LEAST_JUDGED_DATES = 20
 log = logging.getLogger(__name__)
 
@@ -31,29 +31,30 @@ class Desk:
         self.source = self.prior.base_model(str(model))
         self.backbone = load_backbone(self.source, self.settings.device)
         try:
-            self._untrained = Forecaster(self.prior, self.backbone)
+            self._untrained = forecaster_of(self.prior, self.backbone)
         except RuntimeError as error:  # found any later, it would turn every release into a zero that is paid for
             raise FedChronosError(
                 f"this release of FedChronos cannot use {home.prior}: install the release that the operator runs"
             ) from error
 
-    def forecaster(self, entry: Received | None, *, scoring: bool = False) -> Forecaster:
+    def forecaster(self, entry: Received | None, *, scoring: bool = False) -> AnyForecaster:
         """Forecast with an adapter from the shelf or, without one, with the prior."""
         if entry is None:
             return self._untrained
         terms = entry.delivery
-        days = day_numbers([terms.trained_until, terms.trained_until if scoring else terms.used_from]).tolist()
-        return Forecaster(self.prior, self.backbone, Learned(self.shelf.adapter(terms), *days), terms.context)
+        ends = terms.trained_until, terms.trained_until if scoring else terms.used_from
+        steps = [last_step(day, self._untrained.kind) for day in ends]
+        return forecaster_of(self.prior, self.backbone, Learned(self.shelf.adapter(terms), *steps), terms.context)
 
     def errors(self, prices: pd.DataFrame, *entries: Received | None) -> list[float] | None:
-        """Score each as a share of the last price's error, on recent days that none trained on; None if too few."""
+        """Score each as a share of the naive error, on recent days that none trained on; None if too few."""
         forecasters = [self.forecaster(entry, scoring=True) for entry in entries]
-        first, last = day_numbers([prices["date"].min(), prices["date"].max()])
+        kind, (first, last) = self._untrained.kind, span(prices)
         cut_offs = [each.run.judged_from for each in forecasters if each.run]
-        start = max(first, last - JUDGED_DAYS, forecasters[0].prior_from, *cut_offs)
-        if np.count_nonzero(np.unique(day_numbers(prices["date"])) > start) < LEAST_JUDGED_DATES:
+        start = max(first, last - JUDGED_DAYS * kind.steps_a_day, self._untrained.cut_off(prices), *cut_offs)
+        if prices[kind.time][prices[kind.time] > kind.when(start)].dt.normalize().nunique() < LEAST_JUDGED_DATES:
             return None
-        forecasts = [each.forecast(prices, np.arange(start, last, JUDGED_STRIDE)) for each in forecasters]
+        forecasts = [each.forecast(prices, np.arange(start, last, kind.stride)) for each in forecasters]
         if scored_days(forecasts[0]).empty:
             return None
         # Averages pass over NaN, so an adapter that overflows would otherwise be scored on its other days alone.
@@ -73,9 +74,12 @@ class Desk:
         state = "adopted" if errors[0] < errors[1] else "rejected"
         error, before = (error if math.isfinite(error) else None for error in errors)
         self.shelf.replace(waiting, waiting.but(state=state, error=error, error_before=before))
-        log.info("The new adapter is %s: its error is %.3f of the last price's, against %.3f.", state, *errors)
+        naive = self._untrained.kind.naive
+        log.info(
+            "The new adapter is %s: its error is %.3f of the %s's, against %.3f.", state, errors[0], naive, errors[1]
+        )
 
-    def best(self, prices: pd.DataFrame) -> Forecaster:
+    def best(self, prices: pd.DataFrame) -> AnyForecaster:
         try:
             self.judge(prices)
         except (FedChronosError, OSError) as error:

@@ -13,7 +13,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from fedchronos.errors import FedChronosError
-from fedchronos.forecasting.forecaster import Forecaster
+from fedchronos.forecasting.base import AnyForecaster
 from fedchronos.models.backbone import load_backbone
 from fedchronos.privacy.accounting import release_cost
 from fedchronos.privacy.masks import MaskKey
@@ -27,7 +27,7 @@ from fedchronos_client.policy import Policy
 from fedchronos_client.prices import read_site_prices
 from fedchronos_client.site import Model, Site
 
-Publish = Callable[[pd.DataFrame, Forecaster], object]
+Publish = Callable[[pd.DataFrame, AnyForecaster], object]
 LOOK_SECONDS, CALL_SECONDS = 1.0, 30
 NO_PRICES = pd.DataFrame({"date": pd.to_datetime([])})
 log = logging.getLogger(__name__)

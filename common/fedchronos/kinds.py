@@ -22,6 +22,7 @@ class Kind(NamedTuple):
     step: Literal["D", "h"]  # as NumPy names it
     horizon: int
     held_back_days: int
+    stride: int  # between a backtest's origins; for loads it goes round the day and the week
     # Words for messages and tables.
     steps: str
     sites: str
@@ -48,6 +49,7 @@ PRICES = Kind(
     step="D",
     horizon=64,
     held_back_days=96,
+    stride=14,
     steps="days",
     sites="markets",
     report="price",
@@ -63,6 +65,7 @@ LOADS = Kind(
     step="h",
     horizon=96,
     held_back_days=28,
+    stride=101,
     steps="hours",
     sites="sites",
     report="reading",

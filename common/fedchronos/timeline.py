@@ -23,6 +23,13 @@ def last_step(day: date, kind: Kind) -> int:
     return int(step_numbers(day, kind)) + kind.steps_a_day - 1
 
 
+def span(table: pd.DataFrame) -> tuple[int, int]:
+    """Number a table's first and last step."""
+    kind = kind_of(table)
+    first, last = step_numbers([table[kind.time].min(), table[kind.time].max()], kind).tolist()
+    return first, last
+
+
 @dataclass(frozen=True)
 class Timeline:
     """A *report* is one reported step, a day or an hour, of one series; reports are numbered series by series."""

@@ -12,10 +12,15 @@ from fedchronos import protocol
 from fedchronos.errors import FedChronosError
 from fedchronos.runs import Run
 from fedchronos.storage import read_record, write_record
+from fedchronos.tables import write_csv
 from fedchronos_cli import api
+from fedchronos_cli.deployment.address import Address
+from fedchronos_cli.deployment.kits import Kits
 from fedchronos_cli.deployment.operating import create_run
 from fedchronos_cli.deployment.site_status import budget
+from fedchronos_cli.deployment.trial import populate
 from fedchronos_client.deployed import app
+from fedchronos_client.home import SiteHome
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.policy import Policy
 from fedchronos_client.shelf import Shelf
@@ -154,3 +159,22 @@ def test_a_run_without_privacy_needs_each_owners_consent_and_has_no_private_succ
     assert len(Shelf(homes[0].adapters).contents().received) == record.adapter_round
     with pytest.raises(FedChronosError, match="had no privacy"):
         create_run(kits.server, "next", {}, "open")
+
+
+def test_campuses_federate_as_markets_do(tmp_path, load_prior, loads, prices, command):
+    with Kits.creating(tmp_path / "campuses", Address(host="127.0.0.1"), None, load_prior, None) as making:
+        populate(making, loads, QUICK)
+    kits = Kits(tmp_path / "campuses")
+    homes = [SiteHome(folder) for folder in sorted((kits.folder / "sites").iterdir())]
+    TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
+    with ExitStack() as stack:
+        for home in homes:
+            stack.enter_context(Worker.running(home, print))
+        record = Network(kits, homes).train(Run.open(kits.server.run_folder("demo")))
+    assert (record.rounds_done, record.settings.held_back_days, charges(homes)) == (1, 28, [1, 1, 1])
+    assert "Wrote 2 forecasts" in command("site", "forecast", homes[0].folder)
+    assert Shelf(homes[0].adapters).contents().received[0].state in ("adopted", "rejected")
+    assert "hourly readings" in (status := command("site", "status", homes[0].folder)) and "last week" in status
+    write_csv(prices, tmp_path / "prices.csv")
+    (homes[1].prices / "loads.csv").unlink()
+    assert "is for loads" in command("site", "import", homes[1].folder, tmp_path / "prices.csv", status=1)

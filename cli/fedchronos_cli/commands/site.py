@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedchronos.errors import FedChronosError
 from fedchronos_cli.actions import action_adder
-from fedchronos_cli.inputs import add_input_arguments, read_options
+from fedchronos_cli.inputs import SELECTORS, add_input_arguments, read_options
 from fedchronos_cli.options import given
 
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--fingerprint", help="as the other markets have it; without it, only show the roster"
     )
     add_input_arguments(actions[import_])
-    for plural in ("markets", "states", "commodities"):
+    for plural in SELECTORS:
         actions[import_].add_argument(f"--{plural}", nargs="+", metavar="NAME", help=f"use only these {plural}")
     actions[configure].add_argument("--server", metavar="HOST[:PORT]", help="the server's new address")
     actions[configure].add_argument("--model", type=Path, metavar="DIR", help="another folder with the base model")
@@ -69,7 +69,7 @@ def import_(args: argparse.Namespace) -> None:
     from fedchronos_cli.deployment.importing import import_prices
     from fedchronos_cli.deployment.site_status import describe_prices
 
-    selection = given(args, "markets", "states", "commodities")
+    selection = given(args, *SELECTORS)
     print(f"The site has {describe_prices(import_prices(args.home, args.files, read_options(args), **selection))}.")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedchronos.reading import ReadOptions, read_prices
+from fedchronos.reading import ReadOptions
 from fedchronos.reading.sources import price_files
 from fedchronos.storage import creating, write_record
 from fedchronos_client.home import SiteHome
@@ -23,7 +23,7 @@ def import_prices(home: SiteHome, sources: list[Path], options: ReadOptions, **s
     files = [file for source in sources for file in price_files(source)]
     files = [file for file in files if not file.resolve().is_relative_to(home.prices.resolve())]
     present = [home.prices] if any(file.is_file() for file in home.prices.rglob("[!.]*")) else []
-    prices = settings.selected(read_prices([*present, *files], settings.reading))
+    prices = settings.selected(home, [*present, *files])
     write_record(settings, home.price_settings)
     if files:
         # Portals give every download one name. This keeps them all, in an order in which later corrects earlier.

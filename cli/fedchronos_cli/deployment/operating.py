@@ -9,12 +9,14 @@ from typing import Any
 from filelock import FileLock
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import KINDS
 from fedchronos.prior import Prior
 from fedchronos.runs import Run
 from fedchronos.settings import TrainSettings
 from fedchronos_cli.deployment import certificates
 from fedchronos_cli.deployment.control import Control, Submission, app_files
 from fedchronos_cli.deployment.server_home import ServerHome
+from fedchronos_server.succession import inheritance
 from fedchronos_server.task import LOG_FILE, Outcome, Task
 
 START_SECONDS, STOP_SECONDS = 300, 60
@@ -22,15 +24,13 @@ log = logging.getLogger(__name__)
 
 
 def create_run(home: ServerHome, name: str, choices: dict[str, Any], earlier: str | None = None) -> Run:
-    folder, settings = home.run_folder(name), TrainSettings.chosen(**{"until": date.today()} | choices)
+    folder, prior, start = home.run_folder(name), Prior.read(home.prior), None
+    settings = TrainSettings.chosen(KINDS[prior.card.kind], **{"until": date.today()} | choices)
     if folder.exists():
         raise FedChronosError(f"there is a run {name} already: choose another name, or use `fedchronos server resume`")
     if settings.until > date.today():
         raise FedChronosError(f"--until {settings.until} is in the future: no site could judge the adapter")
-    prior, start = Prior.read(home.prior), None
     if earlier:
-        from fedchronos_server.succession import inheritance  # its accountant takes seconds to import
-
         start = inheritance(Run.open(home.run_folder(earlier)), settings, prior)
     return Run.create(folder, settings, prior, prior.card.model, start)
 
@@ -96,7 +96,7 @@ def status_lines(home: ServerHome, control: Control) -> Iterator[str]:
         record, outcome, name = run.record, Outcome.read(run.folder), run.folder.name
         state = "under way" if name in active else record.finished or f"stopped ({outcome.cause or 'cut short'})"
         rounds = f"{record.rounds_done} of {record.settings.rounds} rounds"
-        yield f"Run {name}, on prices up to {record.settings.until}, {rounds}: {state}"
+        yield f"Run {name}, on data up to {record.settings.until}, {rounds}: {state}"
         lacking = [node.card.name for node in nodes if node.card.name not in outcome.delivered]
         if record.finished and record.adapter_round and lacking:
             yield f"  not delivered to {', '.join(lacking)}"

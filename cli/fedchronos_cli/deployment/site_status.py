@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import LOADS, kind_of
 from fedchronos.privacy.accounting import epsilon_spent
 from fedchronos.storage import read_record
+from fedchronos.timeline import span
 from fedchronos_cli.summaries import rounded_up
 from fedchronos_client.desk import Desk
 from fedchronos_client.home import SiteHome
@@ -30,9 +32,12 @@ def budget(home: SiteHome) -> tuple[int, str]:
 
 
 def describe_prices(prices: pd.DataFrame) -> str:
+    kind = kind_of(prices)
+    dates = " to ".join(map(kind.when, span(prices)))
+    if kind is LOADS:
+        return f"{len(prices):,} hourly readings from {dates} (buildings: {prices.groupby(kind.series).ngroups})"
     markets, commodities = len(prices[["state", "market"]].drop_duplicates()), prices["commodity"].nunique()
-    span = f"{prices['date'].min():%Y-%m-%d} to {prices['date'].max():%Y-%m-%d}"
-    return f"{len(prices):,} daily prices from {span} (markets: {markets}, commodities: {commodities})"
+    return f"{len(prices):,} daily prices from {dates} (markets: {markets}, commodities: {commodities})"
 
 
 def describe_adapter(entry: Received | None) -> str:
@@ -44,8 +49,8 @@ def describe_adapter(entry: Received | None) -> str:
 def _accuracy(desk: Desk, prices: pd.DataFrame, in_use: Received | None) -> str:
     if (errors := desk.errors(prices, in_use)) is None:
         return "too few prices yet that it was not trained on"
-    verdict = "beats" if errors[0] < 1 else "does NOT beat"
-    return f"it {verdict} the last price, with {errors[0]:.3f} of its error on recent days that it was not trained on"
+    verdict, naive = "beats" if errors[0] < 1 else "does NOT beat", kind_of(prices).naive
+    return f"it {verdict} the {naive}, with {errors[0]:.3f} of its error on recent days that it was not trained on"
 
 
 def status_lines(home: SiteHome) -> Iterator[str]:

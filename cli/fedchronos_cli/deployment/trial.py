@@ -6,6 +6,8 @@ from typing import Any
 import pandas as pd
 
 from fedchronos.errors import FedChronosError
+from fedchronos.kinds import require_kind, up_to
+from fedchronos.prior import Prior
 from fedchronos.reading import select
 from fedchronos.sites import split_sites
 from fedchronos.tables import write_csv
@@ -22,17 +24,20 @@ MARK = "TRIAL.txt"
 def populate(kits: Kits, prices: pd.DataFrame, choices: dict[str, Any]) -> dict[str, Path]:
     """Give the best-reported markets the kits 01, 02 and so on, ready to start, and the server a run to resume."""
     if "until" in choices:
-        prices = prices[prices["date"] <= pd.Timestamp(choices["until"])]
+        prices = up_to(prices, choices["until"])
+    kind = require_kind(prices, Prior.read(kits.server.prior).card.kind)
     sites = split_sites(select(prices, top=TRIAL_SITES))
     if len(sites) < SMALLEST_COHORT:
-        raise FedChronosError(f"a federation needs {SMALLEST_COHORT} markets, and these prices have {len(sites)}")
-    last_day = max(rows["date"].max() for rows in sites.values()).date()
+        raise FedChronosError(
+            f"a federation needs {SMALLEST_COHORT} {kind.sites}, and these {kind.name} have {len(sites)}"
+        )
+    last_day = max(rows[kind.time].max() for rows in sites.values()).date()
     create_run(kits.server, TRIAL_RUN, choices | {"until": last_day})
     places = kits.add(list(sites), [f"{number:02}" for number in range(1, len(sites) + 1)])
     homes = [SiteHome(kits.folder / place) for place in places.values()]
     roster = kits.enrol([make_keys(home) for home in homes])
     for home, rows in zip(homes, sites.values(), strict=True):
         approve(home, roster, roster.fingerprint)
-        write_csv(rows, home.prices / "prices.csv")
+        write_csv(rows, home.prices / f"{kind.name}.csv")
     (kits.folder / MARK).write_text("For trying out only: one person made every key of this federation.\n")
     return places

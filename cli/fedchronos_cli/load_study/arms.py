@@ -1,5 +1,6 @@
 """One model's arms of the study: pre-trained, fine-tuned, and under each curriculum; then few-shot from each."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, get_args
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fedchronos.errors import FedChronosError
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.kinds import LOADS
 from fedchronos.loads.pretraining import Buildings, learner, pool_of
@@ -26,6 +28,7 @@ from fedchronos_cli.load_study.records import Job, Score
 FEW_SHOT_SHARE = 0.1
 # Few-shot training takes these shares of the steps, the batch and the learning rate.
 FEW_SHOT_STEPS, FEW_SHOT_BATCH, FEW_SHOT_RATE = 0.03, 0.5, 0.1
+log = logging.getLogger(__name__)
 
 
 def some_buildings(loads: pd.DataFrame, share: float, seed: int) -> pd.DataFrame:
@@ -79,12 +82,18 @@ class Family:
         return self._exam.scores(expected(self._predictor.forecast(self._exam.context, adapter, LONGEST)), "zero")
 
     @cached_property
-    def _beginnings(self) -> Buildings:
-        return Buildings(self._exam.beginnings(FEW_SHOT_SHARE), self._recipe)
+    def _beginnings(self) -> Buildings | None:
+        try:
+            return Buildings(self._exam.beginnings(FEW_SHOT_SHARE), self._recipe)
+        except FedChronosError:
+            log.warning("No test building has over a week of readings in its first tenth, so few-shot is left out.")
+            return None
 
     def few_shot(self, adapter: np.ndarray, seed: int) -> list[Score]:
         """Train on from ``adapter`` for each building alone. One whose beginning is too short keeps it as it is."""
         exam, own, settings = self._exam, self._beginnings, self.settings
+        if own is None:
+            return []
         rates = schedule(FEW_SHOT_RATE * settings.learning_rate, max(round(FEW_SHOT_STEPS * settings.steps), 1))
         batch_size = max(round(FEW_SHOT_BATCH * settings.batch_size), 1)
         bar = progress(own.owners, "Few-shot")

@@ -14,7 +14,6 @@ from fedchronos.models.backbone import LEVELS
 from fedchronos.timeline import Timeline
 from fedchronos_cli.load_study.records import HORIZONS, Score, Shots
 
-STRIDE = 101  # hours; it goes round the day and the week
 LONGEST = max(HORIZONS)
 
 
@@ -23,7 +22,8 @@ class Exam:
         self.loads, self.line = loads, (line := Timeline.of(loads))
         first, last = line.time[line.first], line.time[line.last]
         origins = [
-            np.arange((start + end) // 2, end - LONGEST + 1, STRIDE) for start, end in zip(first, last, strict=True)
+            np.arange((start + end) // 2, end - LONGEST + 1, LOADS.stride)
+            for start, end in zip(first, last, strict=True)
         ]
         self.owner, self.origin = np.arange(len(origins)).repeat(list(map(len, origins))), np.concatenate(origins)
         if not len(self.origin):

@@ -8,6 +8,7 @@ from torch import Tensor
 from fedchronos.forecasting.base import FEDERATED, NO_CUT_OFF, PRIOR, BaseForecaster, Learned
 from fedchronos.forecasting.finishing import finish, reshaped
 from fedchronos.forecasting.forecasts import Forecasts, flag_words
+from fedchronos.kinds import LOADS
 from fedchronos.loads.recipe import LoadRecipe, contexts, expected
 from fedchronos.loads.rhythm import DAY, WEEK, repeated, usual_week
 from fedchronos.models.backbone import LEVELS, Backbone
@@ -16,8 +17,8 @@ from fedchronos.progress import progress
 from fedchronos.timeline import Timeline
 from fedchronos.training.difficulty import typical_size
 
-# Past forecasts start at fixed hours, so that neighbouring origins share them; the stride goes round day and week.
-PAST_FORECASTS, PAST_STRIDE, PAST_HOURS = 8, 101, 64
+# Past forecasts start at fixed hours, so that neighbouring origins share them.
+PAST_FORECASTS, PAST_STRIDE, PAST_HOURS = 8, LOADS.stride, 64
 # They hardly overlap, so a few of them already say how wide a building's band should be.
 PRESUMED_WIDTH = 3.0
 CASES_AT_ONCE, DECIMALS = 512, 5
