@@ -1,6 +1,7 @@
 """The ClientApp of a simulation. Torch is imported only once a message arrives."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,31 +20,33 @@ app = ClientApp()
 # One process serves many nodes in turn, so the model and the prices are kept for all of them.
 @lru_cache(maxsize=1)
 def _simulation(flower_run: int, out: str, data: str, dates: str, device: str, nodes: int) -> "Simulation":
-    from fedchronos.reading import ReadOptions, read_prices
+    from fedchronos.reading import ReadOptions, read_series
     from fedchronos.runs import Run
     from fedchronos.simulated import simulate_prices
     from fedchronos_client.simulation import Simulation
 
     try:
-        prices = (
-            read_prices([data], ReadOptions(dates=dates or None)).prices if data else simulate_prices(markets=nodes)
-        )
+        table = read_series([data], ReadOptions(dates=dates or None))[0] if data else simulate_prices(markets=nodes)
     except FedChronosError as error:  # its text may quote prices
         raise FedChronosError(f"{data} cannot be read; `fedchronos prepare` on it says why") from error
-    simulation = Simulation(Run.open(Path(out)), prices, device or "auto")
-    if (markets := len(simulation.names)) != nodes:
-        raise FedChronosError(f'there are {markets} markets: pass --federation-config "num-supernodes={markets}"')
+    simulation = Simulation(Run.open(Path(out)), table, device or "auto")
+    if (sites := len(simulation.names)) != nodes:
+        raise FedChronosError(f'there are {sites} sites: pass --federation-config "num-supernodes={sites}"')
     return simulation
+
+
+def answer_from(simulation: Callable[[], "Simulation"], message: Message, context: Context) -> Message:
+    try:
+        return simulation().answer([int(context.node_config["partition-id"])], [message])[0]
+    except (FedChronosError, OSError) as error:
+        # These arise in setting a simulation up, and go to the person who holds all its files anyway.
+        return Message(Error(Refusal.SITE_FAULT, str(error)), reply_to=message)
 
 
 def answer(message: Message, context: Context) -> Message:
     out, data, dates, device = (str(context.run_config.get(name, "")) for name in ("out", "data", "dates", "device"))
-    try:
-        simulation = _simulation(context.run_id, out, data, dates, device, int(context.node_config["num-partitions"]))
-        return simulation.answer([int(context.node_config["partition-id"])], [message])[0]
-    except (FedChronosError, OSError) as error:
-        # These arise in setting a simulation up, and go to the person who holds all its files anyway.
-        return Message(Error(Refusal.SITE_FAULT, str(error)), reply_to=message)
+    nodes = int(context.node_config["num-partitions"])
+    return answer_from(partial(_simulation, context.run_id, out, data, dates, device, nodes), message, context)
 
 
 for register in (app.query, app.train, app.evaluate):

@@ -1,10 +1,12 @@
 """The ServerApp: starts or reopens the run that Flower's run config describes, and takes it to its end."""
 
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from flwr.app import Context
+from flwr.app import Context, Message
+from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid, ServerApp
 
 from fedchronos.errors import FedChronosError
@@ -18,6 +20,21 @@ from fedchronos_server.rounds import federate
 SIMULATION_TIMEOUT = 12 * 3600
 log = logging.getLogger(__name__)
 app = ServerApp()
+
+
+class SimulationGrid:
+    """Flower's grid, but a lost worker stops the run. It stood in for many sites, which would all be dropped."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self.get_node_ids = grid, grid.get_node_ids
+
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float) -> list[Message]:
+        replies = list(self._grid.send_and_receive(messages, timeout=timeout))
+        for reply in replies:
+            if reply.has_error() and reply.error.code == ErrorCode.UNKNOWN:
+                cause = str(reply.error.reason).partition("\n")[0]
+                raise FedChronosError(f"a Ray worker was lost, and --resume continues the run: {cause}")
+        return replies
 
 
 @app.main()
@@ -41,5 +58,6 @@ def main(grid: Grid, context: Context) -> None:
         model=config.get("model"),
         resume=bool(config.get("resume")),
     )
-    federate(grid, run, 1, SIMULATION_TIMEOUT)
+    watched: Any = SimulationGrid(grid)
+    federate(watched, run, 1, SIMULATION_TIMEOUT)
     log.info("The run is in %s", run.folder)

@@ -1,1 +1,1 @@
-"""The two ways to run a federation on one machine."""
+"""The two ways to simulate a federation."""

@@ -1,4 +1,4 @@
-"""Flower's simulation runtime, in a child process that stays off the network and never outlives this one."""
+"""Flower's simulation runtime, in a child process that makes no calls to the outside and never outlives this one."""
 
 import json
 import logging
@@ -26,7 +26,11 @@ def quiet_environment(home: Path) -> dict[str, str]:
     """Return an environment, with ``home`` as its home, in which neither Flower nor Ray calls out."""
     # Without this file in its home folder, Ray asks cloud metadata addresses where it runs, whatever else is set.
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-    return os.environ | {
+    token = Path.home() / ".ray" / "auth_token"  # where Ray would look for a cluster's, but for the other home
+    kept = {"RAY_AUTH_TOKEN_PATH": str(token)} if token.is_file() else {}
+    return {
+        **kept,
+        **os.environ,
         "HOME": str(home),
         "FLWR_HOME": str(home / "flwr"),
         "HF_HUB_CACHE": str(HF_HUB_CACHE),
@@ -35,7 +39,7 @@ def quiet_environment(home: Path) -> dict[str, str]:
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
         **OFFLINE_FLOWER,
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on 127.0.0.1
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps a Ray of its own on 127.0.0.1
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     }
 

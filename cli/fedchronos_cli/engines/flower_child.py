@@ -6,11 +6,16 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+import pandas as pd
+import ray
 import torch
-from flwr.app import Context
+from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid, ServerApp
 from flwr.simulation import run_simulation
@@ -18,7 +23,17 @@ from flwr.simulation import run_simulation
 from fedchronos.errors import FedChronosError
 from fedchronos.models.backbone import choose_device
 from fedchronos.progress import show_progress
-from fedchronos_client.app import answer
+from fedchronos.runs import Run
+from fedchronos_cli.engines.ray_nodes import (
+    Job,
+    Tally,
+    cluster_address,
+    join_cluster,
+    simulation_of,
+    start_private_node,
+)
+from fedchronos_client.app import answer_from
+from fedchronos_client.simulation import user_secret
 from fedchronos_server.app import main as serve
 
 log = logging.getLogger("fedchronos_cli")
@@ -40,32 +55,51 @@ def _die_with_parent(prices: Path) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except (FedChronosError, OSError) as error:
+        log.critical("%s", error)
+
+
+def _simulate(sites: int, config: dict[str, Any]) -> None:
+    folder, on_gpu = Path(config["out"]), choose_device(config["device"]).type == "cuda"
+    tally: Any = None
+    if address := cluster_address():
+        log.info("Training on the Ray cluster's nodes %s", ", ".join(join_cluster(address, Run.open(folder))))
+        tally = ray.remote(num_cpus=0)(Tally).remote()
+    else:
+        start_private_node(min(sites, torch.get_num_threads()))
+    job = Job(folder, config["device"] if on_gpu else "cpu", ray.put((pd.read_parquet(config["data"]), user_secret())))
+
+    def answer(message: Message, context: Context) -> Message:
+        if tally is not None:
+            tally.add.remote(ray.util.get_node_ip_address())
+        return answer_from(partial(simulation_of, job), message, context)
+
+    client, server = ClientApp(), ServerApp()
+    for register in (client.query, client.train, client.evaluate):
+        register()(answer)
+
+    @server.main()
+    def _(grid: Grid, context: Context) -> None:
+        with _reporting_failure():
+            serve(grid, Context(context.run_id, context.node_id, context.node_config, context.state, config))
+            if tally is not None:
+                log.info("Messages answered: %s", ray.get(tally.summary.remote()))
+
+    backend: Any = {"client_resources": {"num_cpus": 1, "num_gpus": GPU_SHARE if on_gpu else 0}}
+    run_simulation(server, client, sites, backend_config=backend)
+
+
 def main(sites: int, config: dict[str, Any]) -> None:
     # The parent's pipe moves to a descriptor of its own, so that nothing that Ray prints or starts can reach it.
     show_progress(_Relay(os.fdopen(os.dup(1), "w")))
     os.dup2(2, 1)
     threading.Thread(target=_die_with_parent, args=[Path(config["data"])], daemon=True).start()
-
-    def configured(context: Context) -> Context:
-        return Context(context.run_id, context.node_id, context.node_config, context.state, config)
-
-    client, server = ClientApp(), ServerApp()
-    for register in (client.query, client.train, client.evaluate):
-        register()(lambda message, context: answer(message, configured(context)))
-
-    @server.main()
-    def _(grid: Grid, context: Context) -> None:
-        try:
-            serve(grid, configured(context))
-        except (FedChronosError, OSError) as error:
-            log.critical("%s", error)
-
-    gpus = GPU_SHARE if choose_device(config["device"]).type == "cuda" else 0
-    backend: Any = {
-        "client_resources": {"num_cpus": 1, "num_gpus": gpus},
-        "init_args": {"_temp_dir": str(Path.home()), "num_cpus": min(sites, torch.get_num_threads())},
-    }
-    run_simulation(server, client, sites, backend_config=backend)
+    with _reporting_failure():
+        _simulate(sites, config)
 
 
 if __name__ == "__main__":
