@@ -57,9 +57,8 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         if not heading.strip():
             raise FedChronosError(f"--columns takes ROLE=HEADING, such as price=Bhav, not {pair!r}")
         columns[role.strip().lower()] = heading
-    return ReadOptions(
-        **{option.name: getattr(args, option.name) for option in fields(ReadOptions)} | {"columns": columns}
-    )
+    given = {option.name: getattr(args, option.name) for option in fields(ReadOptions) if option.name != "columns"}
+    return ReadOptions(**given, columns=columns)
 
 
 def read_with_report(args: argparse.Namespace) -> tuple[pd.DataFrame, Report]:
