@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 
 from fedchronos.errors import FedChronosError
+from fedchronos.forecasting.recipes import Batch
 from fedchronos.models.backbone import Backbone
 from fedchronos.prior import Prior
 from fedchronos.privacy.accounting import release_cost
@@ -32,6 +33,8 @@ Result = TypeVar("Result")
 LARGEST_STEP = 4
 # A ledger mostly waits for the disk, so simulated sites write theirs side by side, while others train.
 LEDGERS_AT_ONCE = 8
+# Preparing this many windows takes only twice as long as 32, and a GPU waits for it.
+WINDOWS_AT_ONCE = 128
 log = logging.getLogger(__name__)
 
 
@@ -168,6 +171,15 @@ class Site:
         return learned._replace(array=(adapter + update).astype(np.float32))
 
 
+def _batches(course: Course, lesson: Lesson, seed: Sequence[int]) -> Iterator[Batch]:
+    """Prepare several steps' windows in one go, unless the lesson counts in epochs, whose ends must be kept."""
+    size = lesson.batch_size
+    steps = max(min(lesson.steps or 1, WINDOWS_AT_ONCE // size), 1)
+    for several in course.batches(steps * size, seed):
+        for first in range(0, steps * size, size):
+            yield {name: values[first : first + size] for name, values in several.items()}
+
+
 def _learn(sites: Sequence[Site], request: Request, adapter: np.ndarray) -> list[Reply]:
     """Train sites that share a model in one pass."""
     lesson, model = request.lesson, sites[0].model
@@ -184,7 +196,7 @@ def _learn(sites: Sequence[Site], request: Request, adapter: np.ndarray) -> list
     updates, losses = train(
         next(iter(courses.values())).recipe,
         adapter,
-        [course.batches(lesson.batch_size, seed) for course, seed in zip(courses.values(), seeds, strict=True)],
+        [_batches(course, lesson, seed) for course, seed in zip(courses.values(), seeds, strict=True)],
         [lesson.learning_rate] * max(stops),
         proximal_mu=lesson.proximal_mu,
         directions=directions,

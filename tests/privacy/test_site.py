@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
 
 from fedchronos.privacy.masks import MaskKey
 from fedchronos.privacy.release import open_sum
@@ -99,3 +100,12 @@ def test_without_privacy_a_bad_update_does_not_leave(federation, broken_training
     (site, *_), request, adapter = federation
     site = dataclasses.replace(site, policy=site.policy.but(allow_no_privacy=True))
     assert site.train(request.but(release=None), adapter) in (Refusal.BAD_UPDATE, Refusal.SITE_FAULT)
+
+
+def test_windows_prepared_for_several_steps_at_once_are_those_of_each_step(federation):
+    (site, *_), request, _ = federation
+    lesson = request.lesson.but(steps=3)
+    course = site.course(lesson)
+    together, apart = site_module._batches(course, lesson, [7]), course.batches(lesson.batch_size, [7])
+    for _ in range(5):
+        torch.testing.assert_close(next(together), next(apart), equal_nan=True)
