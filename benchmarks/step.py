@@ -225,8 +225,12 @@ def step_limit(work: Work, clock: Clock = time.perf_counter) -> Limit:
     def summed_rows(matrix_shape: torch.Size, indices_shape: torch.Size, *_: object, **__: object) -> int:
         return 2 * indices_shape[0] * matrix_shape[1]
 
-    run, bags = _our_steps(work, 1), (torch.ops.aten._embedding_bag, torch.ops.aten._embedding_bag_forward_only)
-    with FlopCounterMode(display=False, custom_mapping=dict.fromkeys(bags, summed_rows)) as counter:
+    def added_product(total_shape: torch.Size, left_shape: torch.Size, *_: object, **__: object) -> int:
+        return 2 * total_shape.numel() * left_shape[-1]
+
+    aten, run = torch.ops.aten, _our_steps(work, 1)
+    bags = dict.fromkeys([aten._embedding_bag, aten._embedding_bag_forward_only], summed_rows)
+    with FlopCounterMode(display=False, custom_mapping=bags | {aten.baddbmm_: added_product}) as counter:
         run()
     return Limit(counter.get_total_flops() / work.steps, _peak_flops_per_second(torch.device(work.device), clock))
 

@@ -27,17 +27,14 @@ class AdaptedModules:
     def layout(self) -> AdapterLayout:
         return AdapterLayout(tuple((module, self._inputs, self._outputs) for module in self._gains))
 
-    @cached_property
-    def _down_scale(self) -> Tensor:
-        return torch.stack(list(self._gains.values()))[:, None, None] * (self.layout.alpha / self.layout.rank)
-
     def base_weight(self, module: str) -> Tensor:
         return self._checkpoint.weight(f"{module}.weight", self._outputs, self._inputs)
 
     def factors(self, adapters: Tensor) -> Factors:
         rank, dtype = self.layout.rank, self._checkpoint.dtype
+        scale = torch.stack(list(self._gains.values()))[:, None, None] * (self.layout.alpha / rank)
         by_module = adapters.unflatten(1, (len(self._gains), -1)).transpose(0, 1)
         down, up = by_module.split([rank * self._inputs, self._outputs * rank], dim=-1)
-        down, up = down.unflatten(2, (rank, -1)) * self._down_scale, up.unflatten(2, (-1, rank))
+        down, up = down.unflatten(2, (rank, -1)) * scale, up.unflatten(2, (-1, rank))
         pairs = zip(down.mT.to(dtype).unbind(), up.mT.to(dtype).unbind(), strict=True)
         return dict(zip(self._gains, pairs, strict=True))

@@ -3,35 +3,36 @@
 Only attention needs tokens in their places, on the grid of [windows, places].
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-# A CPU compiles a bfloat16 product anew for every shape, so the number of rows takes only a few values.
-ROWS_STEP = 32
+# A CPU compiles a bfloat16 product anew for every shape, and keeps it, so a grid has only this many sizes of matrix.
+ROW_COUNTS = 32
+
+
+class _Route(NamedTuple):
+    sources: Tensor  # for each row of the result
+    blanks: Tensor | None = None  # rows of the result that have no source
+
+    def follow(self, rows: Tensor) -> Tensor:
+        moved = rows.index_select(0, self.sources)
+        return moved if self.blanks is None else moved.index_fill_(0, self.blanks, 0)
 
 
 class _Rearrange(torch.autograd.Function):
     """Move rows one to one. Its gradient is the way back, which is much faster than PyTorch's sum over indices."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, there: "_Route", back: "_Route") -> Tensor:
+    def forward(ctx: Any, rows: Tensor, there: _Route, back: _Route) -> Tensor:
         ctx.back = back
         return there.follow(rows)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         return ctx.back.follow(gradients[0]), None, None
-
-
-class _Route:
-    def __init__(self, sources: Tensor, blanks: Tensor | None = None) -> None:
-        self.sources, self.blanks = sources, blanks
-
-    def follow(self, rows: Tensor) -> Tensor:
-        moved = rows.index_select(0, self.sources)
-        return moved if self.blanks is None else moved.index_fill_(0, self.blanks, 0)
 
 
 class Packing:
@@ -41,9 +42,10 @@ class Packing:
         self.visible = visible
         by_site = visible.reshape(sites, -1)
         most = int(by_site.sum(1).max())  # the one wait for a GPU
-        rows = -(-most // ROWS_STEP) * ROWS_STEP
+        step = math.ceil(by_site.shape[1] / ROW_COUNTS)
+        rows = math.ceil(max(most, 1) / step) * step
         first = torch.arange(sites, device=visible.device)[:, None] * by_site.shape[1]
-        order = first + (~by_site).argsort(dim=1, stable=True)
+        order = first + (~by_site).byte().argsort(dim=1, stable=True)
         self._kept, self._dropped = order[:, :rows].flatten(), order[:, rows:].flatten()
         self._routes: dict[int, tuple[_Route, _Route]] = {}
 

@@ -1,7 +1,7 @@
 """Two frozen matrices with a ReLU between them, which is most of the work in every Chronos model.
 
-In the published models the ReLU lets under a tenth of its units through. A CPU therefore sums only their rows of the
-second matrix, and keeps only their indices for the gradient.
+In the published models most ReLUs let under a tenth of their units through. A CPU therefore sums only their rows of
+the second matrix, and keeps only their indices for the gradient.
 """
 
 from typing import Any, NamedTuple

@@ -52,7 +52,7 @@ class Norm:
 
 def _adapted(inputs: Tensor, frozen: Tensor, down: Tensor, up: Tensor) -> Tensor:
     by_site = inputs.view(len(down), -1, inputs.shape[-1])
-    return torch.baddbmm(by_site @ frozen, torch.bmm(by_site, down), up).view(len(inputs), -1)
+    return (by_site @ frozen).baddbmm_(torch.bmm(by_site, down), up).view(len(inputs), -1)
 
 
 class FeedForward:
