@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
 from importlib.metadata import version
@@ -14,7 +15,7 @@ from flwr.common.constant import ErrorCode
 from fedchronos.errors import FedChronosError
 from fedchronos.runs import Run
 from fedchronos_cli.engines.flower import quiet_environment
-from fedchronos_cli.engines.ray_nodes import obstacle
+from fedchronos_cli.engines.ray_nodes import join_cluster, obstacle
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.simulation import site_home
 from fedchronos_server.app import SimulationGrid
@@ -75,6 +76,15 @@ def test_a_node_must_share_the_folder_its_locks_the_release_and_the_model(prices
         assert "not 0.0.0" in obstacle(probe, "0.0.0")
         run.note(versions=run.record.versions.but(model=str(make_bolt(1))))
         assert "another base model" in obstacle(probe, release)
+
+
+def test_an_address_without_a_cluster_is_refused_at_once():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        for given, cause in ((address, "no Ray cluster answers"), (f"ray://{address}", "HOST:PORT")):
+            with pytest.raises(FedChronosError, match=cause):
+                join_cluster(given, None)
 
 
 def test_a_lost_worker_stops_the_run_and_drops_no_site(prices, tmp_path, quick):

@@ -1,6 +1,7 @@
 """The Ray nodes under Flower's simulation runtime: a private one on this machine, or those of a running cluster."""
 
 import os
+import socket
 import uuid
 from collections import Counter
 from functools import lru_cache
@@ -19,6 +20,8 @@ from fedchronos_cli.flower_switches import OFFLINE_FLOWER
 
 if TYPE_CHECKING:
     from fedchronos_client.simulation import Simulation
+
+CONNECT_SECONDS = 10
 
 
 class Job(NamedTuple):
@@ -59,10 +62,21 @@ def start_private_node(cores: int) -> None:
     ray.init("local", num_cpus=cores, include_dashboard=False, _temp_dir=str(Path.home()))
 
 
+def _require_head(address: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise FedChronosError(f"RAY_ADDRESS must be the head's HOST:PORT, or auto, not {address}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise FedChronosError(f"no Ray cluster answers at RAY_ADDRESS {address}: {error}") from error
+
+
 def join_cluster(address: str, run: Run) -> list[str]:
     """Connect, and return the addresses of the nodes that will train, once each has shown that it can."""
-    if "://" in address:
-        raise FedChronosError(f"RAY_ADDRESS must be the head's HOST:PORT or auto, not {address}")
+    if address != "auto":
+        _require_head(address)
     try:
         ray.init(address, runtime_env={"env_vars": OFFLINE_FLOWER})
     except (OSError, RuntimeError, ValueError, RayError) as error:
