@@ -23,6 +23,7 @@ from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.kinds import LOADS, PRICES, Kind, kind_of, up_to
 from fedchronos.loads.pretraining import build_load_prior
 from fedchronos.models.backbone import choose_device
+from fedchronos.models.source import DEFAULT_MODEL, TTM, find_model
 from fedchronos.prior import PriorCard
 from fedchronos.reading import ReadOptions, read_series
 from fedchronos.runs import RUN_FILE, Run, RunRecord
@@ -238,7 +239,8 @@ def pretrain(
     """
     require_vacant(Path(out))
     table, _ = _up_to(prepare(prices), until)
-    made_up, chosen = _alike(table, simulated, "--simulated"), PretrainSettings.chosen(kind_of(table), **settings)
+    made_up, settings["model"] = _alike(table, simulated, "--simulated"), str(settings.get("model") or DEFAULT_MODEL)
+    chosen = PretrainSettings.chosen(kind_of(table), find_model(settings["model"]).pipeline == TTM, **settings)
     with creating(Path(out)) as folder:
         if kind_of(table) is LOADS:
             prior = build_load_prior(table, made_up, chosen, device, folder)

@@ -32,9 +32,10 @@ class PretrainSettings(Record):
     seed: Seed = 0
 
     @classmethod
-    def chosen(cls, kind: Kind, /, **choices: Any) -> Self:
-        defaults = {} if kind is PRICES else {"steps": 1000}
-        return cls.checked(**defaults | choices)
+    def chosen(cls, kind: Kind, ttm: bool = False, /, **choices: Any) -> Self:
+        """Lay the user's choices over the defaults for their kind of series and of model."""
+        rate = 4e-3 if ttm and choices.get("tuning") != "full" else 1.5e-3
+        return cls.checked(**({} if kind is PRICES else {"steps": 1000, "learning_rate": rate}) | choices)
 
 
 class TrainSettings(Record):

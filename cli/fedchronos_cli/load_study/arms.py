@@ -27,7 +27,7 @@ from fedchronos_cli.load_study.records import Job, Score
 
 FEW_SHOT_SHARE = 0.1
 # Few-shot training takes these shares of the steps, the batch and the learning rate.
-FEW_SHOT_STEPS, FEW_SHOT_BATCH, FEW_SHOT_RATE = 0.03, 0.5, 0.1
+FEW_SHOT_STEPS, FEW_SHOT_BATCH, FEW_SHOT_RATE = 0.03, 0.5, 0.15
 log = logging.getLogger(__name__)
 
 

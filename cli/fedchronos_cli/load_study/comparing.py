@@ -87,8 +87,8 @@ class LoadBench:
         chosen = partial(PretrainSettings.chosen, LOADS, **budget)
         families = {
             "bolt": chosen(model=names["bolt"]),
-            "ttm": chosen(model=names["ttm"]),
-            "ttm-full": chosen(model=names["ttm"], tuning="full"),
+            "ttm": chosen(True, model=names["ttm"]),
+            "ttm-full": chosen(True, model=names["ttm"], tuning="full"),
         }
         exam = Exam(test, families["bolt"].context)
         tables = {

@@ -1,7 +1,5 @@
 """How windows of loads meet the backbone: in kWh as they are, with its own forecast fed back to reach further."""
 
-import os
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,8 +7,12 @@ from torch import Tensor
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.loads.rhythm import WEEK, filled
 from fedchronos.models.backbone import Backbone, pinball, windows_at_once
+from fedchronos.settings import LONGEST_HORIZON
 from fedchronos.timeline import Timeline
 from fedchronos.training.difficulty import cv_rmse, typical_size
+
+# Now and then one odd window gives a gradient a thousand times the usual, from which AdamW does not recover.
+LARGEST_GRADIENT = 0.1
 
 
 def contexts(line: Timeline, reports: np.ndarray, origins: np.ndarray, hours: int) -> Tensor:
@@ -31,8 +33,8 @@ def expected(quantiles: Tensor) -> Tensor:
 class LoadRecipe:
     def __init__(self, backbone: Backbone, context: int) -> None:
         self.backbone, self.context = backbone, context
-        self.hours = int(os.environ.get("X_HOURS", 0)) or backbone.horizon
-        self.native = bool(os.environ.get("X_NATIVE"))
+        # A model learns from its own fed-back forecasts too, unless they are sampled, and so have no gradient.
+        self.hours = backbone.horizon if backbone.sampled else LONGEST_HORIZON
 
     def batch(self, line: Timeline, reports: np.ndarray, until: int | np.ndarray | None = None) -> Batch:
         context = filled(line.history(reports, self.context))
@@ -56,8 +58,11 @@ class LoadRecipe:
     def loss(self, batch: Batch, adapters: Tensor) -> Tensor:
         """Errors count against the building's size, as CV-RMSE counts them, and not against its variance."""
         context, target = batch["context"], batch["target"]
-        if self.backbone.sampled or self.native:
+        if self.backbone.sampled:
             return self.backbone.loss(context, target, adapters)
+        if adapters.requires_grad:
+            adapters = adapters.clone()
+            adapters.register_hook(lambda gradient: gradient.renorm(2, 0, LARGEST_GRADIENT))
         quantiles, known = self.quantiles(context, adapters, self.hours), target == target
         band = (pinball(target.nan_to_num()[..., None] - quantiles) * known).sum(1) / known.sum(1).clamp(min=1)
         return cv_rmse(expected(quantiles), target, context) + band / typical_size(target, context)

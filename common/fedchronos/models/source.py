@@ -23,12 +23,14 @@ class ModelSource:
 
 
 def _from_hub(name: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     try:
         cached = [try_to_load_from_cache(name, file) for file in FILES]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
+        from huggingface_hub import snapshot_download  # it takes half a second
+
         log.info("Downloading %s from Hugging Face; later commands use the copy and stay offline.", name)
         return Path(snapshot_download(name, allow_patterns=list(FILES)))
     except Exception as error:  # the hub's client raises its own, its HTTP library's and built-in errors alike
