@@ -23,4 +23,6 @@ install: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# The extra [ttm] would hold torch below 2.12, and so below the version that everything else is tested with.
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps granite-tsfm
 	touch $@

@@ -24,8 +24,9 @@ from fedchronos.prior import SHIPPED_PRIOR
 from fedchronos.sites import split_sites
 from fedchronos.starting import open_forecaster
 from fedchronos_cli import api
-from federations import PRIOR_YEARS, WITHHELD, Federation, archive_trial, data_folder, episodes, series_scores
+from federations import PRIOR_YEARS, WITHHELD, Federation, archive_trial, episodes, series_scores
 from peers import PEERS, peer_forecasts
+from processes import data_folder
 
 INGREDIENTS = ("head, no seasonal curves", "head", "head + backbone", "head + starter", "prior")
 TRAINED = {

@@ -1,10 +1,8 @@
 """The federations that accuracy is measured on, and how a forecast of them is scored."""
 
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ from fedchronos.evaluation import scored_days
 from fedchronos.forecasting.forecasts import Forecasts
 from fedchronos.panel import day_numbers
 from fedchronos_cli import api
+from processes import data_folder
 
 SITES = 15
 VEGETABLES = ["Onion", "Potato"]
@@ -31,12 +30,6 @@ class Federation:
     prices: pd.DataFrame
     until: pd.Timestamp
     origins: np.ndarray  # day numbers
-
-
-def data_folder() -> Path:
-    if "FEDCHRONOS_DATA" not in os.environ:
-        raise SystemExit("set FEDCHRONOS_DATA to the folder with public_archive.parquet and episodes/")
-    return Path(os.environ["FEDCHRONOS_DATA"])
 
 
 def episodes() -> Iterator[Federation]:

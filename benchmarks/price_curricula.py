@@ -16,7 +16,8 @@ import torch
 from fedchronos.simulated import simulate_prices
 from fedchronos.starting import open_forecaster
 from fedchronos_cli import api
-from federations import PRIOR_YEARS, archive_trial, data_folder, series_scores
+from federations import PRIOR_YEARS, archive_trial, series_scores
+from processes import data_folder
 
 SHIPPED = "archive alone"
 VARIANTS = {SHIPPED: "none", "with simulated": "none", "plain": "plain", "contrastive": "contrastive"}

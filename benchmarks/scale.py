@@ -10,15 +10,12 @@ weekly origins after it. Its ratios are to repeating the last price: geometric m
 import argparse
 import json
 import math
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from datetime import date
 from pathlib import Path
 
 from fedchronos_cli.run_options import add_run_arguments, run_choices
+from processes import FEDCHRONOS, data_folder, timed
 
 FILE = "onion_2023_2025.parquet"
 CUT_OFF, ORIGIN_DAYS = date(2025, 2, 20), range(0, 43, 7)
@@ -26,19 +23,13 @@ RATIOS = ["rel_mae", "rel_mae_14d", "rel_pinball"]
 
 
 def time_training(file: Path, sites: int, options: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
-        command = [sys.executable, "-m", "fedchronos_cli", "train", file, "--top", str(sites), "--out", folder]
-        start = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen([*command, *options], stdout=output, stderr=output).pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            output.seek(0)
-            raise SystemExit(output.read())
+    with tempfile.TemporaryDirectory() as folder:
+        cost = timed(*FEDCHRONOS, "train", file, "--top", sites, "--out", folder, *options)
         record = json.loads(Path(folder, "run.json").read_text())
     trained = len(record["sites"])
     print(
-        f"{trained:5} sites, {record['rounds_done']} rounds: {seconds:6.1f} s ({seconds / trained:.3f} a site), "
-        f"CPU {usage.ru_utime + usage.ru_stime:6.1f} s, peak {usage.ru_maxrss / 1024:.0f} MB",
+        f"{trained:5} sites, {record['rounds_done']} rounds: {cost.seconds:6.1f} s "
+        f"({cost.seconds / trained:.3f} a site), peak {cost.megabytes:.0f} MB",
         flush=True,
     )
 
@@ -87,9 +78,7 @@ def main() -> None:
     accuracy.add_argument("--device", default="auto")
     add_run_arguments(accuracy, until=f"the last day to train on (default: {CUT_OFF})")
     args, options = parser.parse_known_args()
-    if "FEDCHRONOS_DATA" not in os.environ:
-        parser.error(f"set FEDCHRONOS_DATA to the folder with {FILE}")
-    file = Path(os.environ["FEDCHRONOS_DATA"], FILE)
+    file = data_folder() / FILE
     if args.mode == "accuracy":
         measure_accuracy(file, parser.parse_args())
     else:

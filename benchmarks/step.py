@@ -8,6 +8,7 @@ side imports those libraries, so a process that runs one side has that side's pe
 """
 
 import argparse
+import json
 import statistics
 import tempfile
 import time
@@ -237,7 +238,11 @@ def step_limit(work: Work, clock: Clock = time.perf_counter) -> Limit:
 
 def _report(work: Work, args: argparse.Namespace) -> str:
     clock = time.process_time if args.cpu_time else time.perf_counter
+    if args.limit:
+        return str(step_limit(work, clock).seconds)
     seconds = (forecast_seconds if args.forecast else step_seconds)(work, args.sides, args.turns, clock)
+    if args.json:
+        return json.dumps(seconds)
     facts = [f"{side} {1000 * taken:.1f} ms" for side, taken in seconds.items()]
     if len(seconds) == len(SIDES):
         facts.append(f"{seconds['stock'] / seconds['ours']:.1f}x")
@@ -263,6 +268,8 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=7)
     parser.add_argument("--no-dropout", dest="dropout", action="store_false", help="on the stock side either")
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
+    parser.add_argument("--json", action="store_true", help="print only each side's seconds")
+    parser.add_argument("--limit", action="store_true", help="print only the seconds that our step's products need")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     with tempfile.TemporaryDirectory() as folder:

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from fedchronos.errors import FedChronosError
-from fedchronos.kinds import LOADS, kind_of
 from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, apply_selection, read_with_report
 
 
@@ -16,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from fedchronos.kinds import LOADS, kind_of
     from fedchronos.tables import write_csv
 
     if args.out.is_dir():
