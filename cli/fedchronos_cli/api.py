@@ -35,13 +35,14 @@ from fedchronos.storage import creating, require_vacant
 from fedchronos.timeline import last_step, span
 from fedchronos.training.course import LEAST_EARLIER_REPORTS
 from fedchronos.training.pretraining import build_prior
+from fedchronos_cli.inputs import Checked
 from fedchronos_cli.load_study.records import LOAD_PLAN_FILE
 from fedchronos_cli.pages.board import write_board
 from fedchronos_cli.study.records import PLAN_FILE
 
 __all__ = ["FedChronosError", "backtest", "compare", "forecast", "prepare", "pretrain", "report", "train"]
 Place: TypeAlias = str | PathLike[str]
-Prices: TypeAlias = pd.DataFrame | Place | Sequence[pd.DataFrame | Place]
+Prices: TypeAlias = pd.DataFrame | Place | Sequence[pd.DataFrame | Place] | Checked
 Day: TypeAlias = date | str
 BACKTEST_DAYS = 365
 YEARS = range(1900, 2101)
@@ -50,8 +51,14 @@ log = logging.getLogger(__name__)
 
 def prepare(prices: Prices, **options: Any) -> pd.DataFrame:
     """Return one row per series and reported day or hour. ``options`` are the reader's, such as ``dates="dmy"``."""
-    sources = [prices] if isinstance(prices, pd.DataFrame | str | PathLike) else prices
-    return read_series([s if isinstance(s, pd.DataFrame) else Path(s) for s in sources], ReadOptions(**options))[0]
+    if isinstance(prices, Checked):
+        return prices.table
+    given = [prices] if isinstance(prices, pd.DataFrame | str | PathLike) else prices
+    sources = [one if isinstance(one, pd.DataFrame) else Path(one) for one in given]
+    table, found = read_series(sources, ReadOptions(**options))
+    for warning in found.warnings:
+        log.warning("%s", warning)
+    return table
 
 
 def _text(place: Place | None) -> str | None:
@@ -202,12 +209,18 @@ def backtest(
 def _past_forecasts(
     table: pd.DataFrame, forecaster: AnyForecaster, origins: np.ndarray, horizon: int | None = None
 ) -> Forecasts:
-    cut_off, kind = forecaster.cut_off(table), forecaster.kind
+    cut_off, kind, asked = forecaster.cut_off(table), forecaster.kind, origins
     if not len(origins):
         first, last = span(table)
         year = BACKTEST_DAYS * kind.steps_a_day
         start = max(cut_off, last - year, first + min(year, (last - first) // 2))
         origins = np.arange(start, last, kind.stride)
+    if not len(origins) or origins.min() < cut_off:
+        known = forecaster.prior_cut_offs(table) == cut_off
+        if known.any() and not known.all():
+            names = table["building"][known].unique()
+            log.warning("Left out what the prior was trained on: %d building(s), such as %s.", len(names), names[0])
+            return _past_forecasts(table[~known], forecaster, asked, horizon)
     if not len(origins) and cut_off < first:
         raise FedChronosError(f"the {kind.name} cover a single {kind.steps[:-1]}, so there is nothing to score")
     if not len(origins) or origins.min() < cut_off:

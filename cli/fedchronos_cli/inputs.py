@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 STORED_SUFFIXES = (".json", ".safetensors", ".sqlite", ".key")
 SELECTORS = ("markets", "states", "commodities", "buildings", "sites")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A table that the reader has just returned, and that the API need not read again."""
+
+    table: pd.DataFrame
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -105,3 +112,12 @@ def apply_selection(table: pd.DataFrame, args: argparse.Namespace) -> pd.DataFra
     from fedchronos.reading import select
 
     return select(table, **{plural: getattr(args, plural) for plural in SELECTORS}, top=args.top)
+
+
+def read_selected(args: argparse.Namespace) -> Checked:
+    return Checked(apply_selection(read_inputs(args), args))
+
+
+def read_further(args: argparse.Namespace, files: list[Path] | None) -> Checked | None:
+    """Read other files, if any were given, with the options of the main ones."""
+    return Checked(read_inputs(argparse.Namespace(**vars(args) | {"files": files}))) if files else None

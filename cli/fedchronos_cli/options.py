@@ -5,7 +5,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, read_inputs
+from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments
 
 
 def iso_date(text: str) -> date:
@@ -38,11 +38,6 @@ def add_simulated_argument(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument(
         "--simulated", nargs="+", action="extend", type=Path, metavar="FILE", help="simulated series to learn from too"
     )
-
-
-def read_further(args: argparse.Namespace, files: list[Path] | None) -> Any:
-    """Read the files of an option, if it was given, as the main files are read."""
-    return read_inputs(argparse.Namespace(**vars(args) | {"files": files})) if files else None
 
 
 def add_forecast_arguments(parser: argparse.ArgumentParser, default_origins: str) -> None:

@@ -43,6 +43,8 @@ def describe_forecasts(table: pd.DataFrame, path: Path) -> str:
 def describe_score(backtest: Backtest) -> str:
     origins, overall = backtest.origins, backtest.overall
     when = f"{len(origins)} origins from {origins[0]} to {origins[-1]}" if origins[1:] else f"the origin {origins[0]}"
+    if math.isnan(overall["rel_mae"]):
+        return f"At {when}, every reading was zero, so no relative error can be given."
     return (
         f"At {when}, the error is {overall['rel_mae']:.3f} of the {backtest.kind.naive}'s, "
         f"and the 80% band held {overall['coverage_80']:.0%} of the {backtest.kind.report}s."

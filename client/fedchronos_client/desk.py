@@ -69,7 +69,7 @@ class Desk:
         if (waiting := contents.last("waiting")) is None:
             return
         if (errors := self.errors(prices, waiting, contents.in_use)) is None:
-            log.info("A new adapter waits for more prices after %s to be judged on.", waiting.delivery.trained_until)
+            log.info("A new adapter waits for more data after %s to be judged on.", waiting.delivery.trained_until)
             return
         state = "adopted" if errors[0] < errors[1] else "rejected"
         error, before = (error if math.isfinite(error) else None for error in errors)

@@ -94,8 +94,8 @@ class Simulation:
                 write_atomically(salt_file, self._stamped(name, os.urandom(SALT_BYTES)), secret=True)
         if not salt_file.exists() or (stored := salt_file.read_bytes()) != self._stamped(name, stored[:SALT_BYTES]):
             raise FedChronosError(
-                f"the prices of {name} are not those that the run started with, or another user started it: "
-                "start a new run"
+                f"the {self._run.prior.card.kind} of {name} are not those that the run started with, or another user "
+                "started it: repeat its files and options, or start a new run"
             )
         return self._key(name)
 

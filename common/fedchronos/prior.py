@@ -1,6 +1,7 @@
 """A prior: all that is public before a federation starts, as it is stored."""
 
 import hashlib
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
@@ -33,7 +34,7 @@ class PriorCard(Record):
     model: str
     model_sha256: str
     until: date | None = None  # the last day that it learned from
-    buildings: list[str] = Field(default_factory=list)  # of a prior for loads: those that it learned from
+    buildings: dict[str, date] = Field(default_factory=dict)  # those that it learned from, and the last day of each
     plain: bool = False  # the paper's recipe instead of ours
     context: int
     clip: float
@@ -50,21 +51,23 @@ class Prior:
     starter: np.ndarray  # [layout.size]
     directions: np.ndarray  # [few, layout.size] in float16, to which a private update is confined
     head: dict[str, np.ndarray]
+    own_model: Path | None = None  # a fully tuned base model, which goes wherever the prior does
 
     @classmethod
     def read(cls, folder: Path) -> "Prior":
         if not (folder / CARD_FILE).is_file():
             raise FedChronosError(f"{folder} is not a prior: it has no {CARD_FILE}")
         card, arrays = read_record(PriorCard, folder / CARD_FILE), read_arrays(folder / ARRAYS_FILE)
-        if (folder / TUNED_MODEL).is_dir():
-            card = card.but(model=str((folder / TUNED_MODEL).resolve()))
+        own_model = (folder / TUNED_MODEL).resolve() if (folder / TUNED_MODEL).is_dir() else None
         directions = arrays.pop("directions", np.empty(0))
         if directions.shape[1:] != (card.layout.size,):
             raise FedChronosError(f"{folder / ARRAYS_FILE} does not belong to the {CARD_FILE} beside it")
-        return cls(card, card.layout.read(folder / "adapter"), directions, arrays)
+        return cls(card, card.layout.read(folder / "adapter"), directions, arrays, own_model)
 
     def write(self, folder: Path) -> None:
         self.card.layout.write(self.starter, folder / "adapter", self.card.model)
+        if self.own_model:
+            shutil.copytree(self.own_model, folder / TUNED_MODEL)
         write_atomically(folder / ARRAYS_FILE, self._arrays())
         write_record(self.card.but(format=FORMAT), folder / CARD_FILE)
 
@@ -79,7 +82,7 @@ class Prior:
             repr((card.model_sha256, str(card.until), card.plain, card.clip, card.seasons)).encode()
         )
         if card.kind != "prices":
-            digest.update(repr((card.kind, card.buildings)).encode())
+            digest.update(repr((card.kind, sorted((name, str(day)) for name, day in card.buildings.items()))).encode())
         for array in (self.starter, self.directions, *(self.head[name] for name in sorted(self.head))):
             digest.update(array.tobytes())
         return digest.hexdigest()
@@ -92,7 +95,9 @@ class Prior:
 
     def base_model(self, name: str | None = None) -> ModelSource:
         """Find the model that this was built on: by its recorded name, or under the ``name`` of a copy."""
-        source = find_model(name or self.card.model)
+        name = name or self.card.model
+        # A run records where that model was when it started, which may be gone.
+        source = find_model(str(self.own_model) if self.own_model and Path(name).name == TUNED_MODEL else name)
         if source.sha256 != self.card.model_sha256:
             raise FedChronosError(
                 f"{source.name} is another base model: this adapter belongs to the weights of {self.card.model} "

@@ -83,7 +83,10 @@ def start_run(
     Without the ``kind`` of the sites' series, which a server cannot see, the prior says it.
     """
     if resume and (folder / RUN_FILE).exists():
-        return _reopened(Run.open(folder), choices, prior, model)
+        run = Run.open(folder)
+        if kind and kind.name != run.prior.card.kind:
+            raise FedChronosError(f"the files hold {kind.name}, and {folder} is a run on {run.prior.card.kind}")
+        return _reopened(run, choices, prior, model)
     settings = TrainSettings.chosen(**choices)
     require_vacant(folder, "pass --resume to continue a run there, or choose another --out")
     chosen, model = choose_prior(

@@ -71,7 +71,16 @@ def test_a_prior_is_never_scored_on_its_own_buildings_days(load_prior, public_lo
     with pytest.raises(FedChronosError, match="were trained on"):
         api.backtest(public_loads, load_prior)
     assert set(api.forecast(public_loads, load_prior, origins="2025-12-01")["method"]) == {"usual week"}
-    assert api.backtest(public_loads.assign(building="Other " + public_loads["building"]), load_prior).overall["mae"]
+    others = public_loads.assign(building="Other " + public_loads["building"])
+    scored = api.backtest(pd.concat([public_loads, others]), load_prior).by_series
+    assert set(scored["building"]) == set(others["building"])
+
+
+def test_simulated_buildings_count_as_trained_on(loads, public_loads, small_model, tmp_path):
+    settings = {"model": small_model, "steps": 1, "batch_size": 2, "context": 64}
+    api.pretrain(public_loads, tmp_path / "prior", simulated=loads, until="2025-12-01", **settings)
+    with pytest.raises(FedChronosError, match="2025-12-31 23:00 were trained on"):
+        api.backtest(loads.assign(building=loads["building"].str.upper()), tmp_path / "prior", origins="2025-12-10")
 
 
 def test_scores_count_true_zeros_and_stand_beside_last_week():
@@ -84,7 +93,7 @@ def test_scores_count_true_zeros_and_stand_beside_last_week():
 
 
 @pytest.mark.parametrize(("words", "sites"), [((), 3), (("--per-building", "--no-privacy"), 6)])
-def test_from_a_meter_file_to_a_federations_forecasts(loads, load_prior, tmp_path, capsys, words, sites):
+def test_from_a_meter_file_to_a_federations_forecasts(loads, prices, load_prior, tmp_path, capsys, words, sites):
     file, run, out = tmp_path / "loads.csv", tmp_path / "run", tmp_path / "out.csv"
     write_csv(loads, file)
     quick = ("--rounds", 1, "--local-steps", 2, "--batch-size", 4)
@@ -100,6 +109,8 @@ def test_from_a_meter_file_to_a_federations_forecasts(loads, load_prior, tmp_pat
     scores = json.loads(capsys.readouterr().out)
     assert all(scores[name] > 0 for name in ("mae", "rmse", "mape", "cv_rmse", "last_week_cv_rmse"))
     assert len(scores["by_site"]) == 3 and scores["origins"][0] == "2025-12-03 23:00"
+    with pytest.raises(FedChronosError, match="is a run on loads"):
+        api.train(prices, run, resume=True)
     assert call("backtest", file, "--run", run) == call("report", run, file, "--out", tmp_path / "r.html") == 0
 
 

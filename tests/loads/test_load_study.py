@@ -13,7 +13,8 @@ BUDGET = {"steps": 3, "batch_size": 4, "context": 192}
 
 
 def test_a_study_runs_resumes_and_reports(public_loads, loads, small_model, tmp_path, capsys):
-    files = {"real": public_loads, "test": loads, "simulated": simulate_loads(days=30, seed=2)}
+    files = {"real": public_loads, "test": loads, "simulated": simulate_loads(sites=1, days=30).assign(site="")}
+    files["simulated"]["building"] += " in another year"
     for name, table in files.items():
         write_csv(table, tmp_path / f"{name}.csv")
     out = tmp_path / "study"
@@ -59,7 +60,9 @@ def test_no_method_may_learn_from_a_scored_hour(loads, tmp_path):
     exam = Exam(loads, 512)
     assert exam.beginnings(0.5)["timestamp"].max() <= exam.line.moments(exam.origin).min()
     with pytest.raises(FedChronosError, match="a test must be unseen"):
-        api.compare(loads, tmp_path / "study", test=loads[loads["building"].str.startswith("Hall 1")])
+        api.compare(loads, tmp_path / "study", test=loads.assign(site="Elsewhere " + loads["site"]))
+    with pytest.raises(FedChronosError, match="all zeros"):
+        Exam(loads.assign(kwh=0.0), 512)
 
 
 def test_gains_are_paired_over_buildings():

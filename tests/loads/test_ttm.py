@@ -63,6 +63,7 @@ def test_tuning_helps_and_its_prior_can_be_moved_and_federated(small_ttm, public
     before, after = (api.forecast(loads, **how)["trust"].mean() for how in ({"model": small_ttm}, {"run": prior}))
     assert before < 0.4 < after
     api.train(loads, tmp_path / "run", prior=prior, rounds=1, local_steps=1, batch_size=2)
+    shutil.rmtree(prior)
     assert np.isfinite(api.forecast(loads, tmp_path / "run")["0.5"]).all()
 
 

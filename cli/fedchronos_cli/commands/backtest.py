@@ -2,7 +2,7 @@
 
 import argparse
 
-from fedchronos_cli.inputs import apply_selection, read_inputs
+from fedchronos_cli.inputs import read_selected
 from fedchronos_cli.options import add_forecast_arguments, forecast_options
 
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    prices = apply_selection(read_inputs(args), args)
+    prices = read_selected(args)
 
     from fedchronos_cli import api
     from fedchronos_cli.summaries import backtest_json, describe_backtest

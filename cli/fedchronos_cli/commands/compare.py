@@ -2,10 +2,11 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
-from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, apply_selection, read_inputs
+from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, read_further, read_selected
 from fedchronos_cli.load_study.catalogue import METHODS as LOAD_METHODS
-from fedchronos_cli.options import add_model_arguments, add_simulated_argument, given, read_further
+from fedchronos_cli.options import add_model_arguments, add_simulated_argument, given
 from fedchronos_cli.study.catalogue import METHODS
 
 
@@ -45,13 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    prices = apply_selection(read_inputs(args), args)
+    prices = read_selected(args)
 
     from fedchronos_cli import api
     from fedchronos_cli.summaries import describe_comparison
 
     schedule = given(args, "preset", "rounds", "local_steps", "steps", "shares", "batch_size", "context")
-    others = {name: read_further(args, getattr(args, name)) for name in ("simulated", "test")}
+    others: dict[str, Any] = {name: read_further(args, getattr(args, name)) for name in ("simulated", "test")}
     table = api.compare(
         prices, args.out, **others, **schedule, **given(args, "seeds", "methods", "model", "device", "estimate_only")
     )

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fedchronos_cli.inputs import apply_selection, read_inputs
+from fedchronos_cli.inputs import read_selected
 from fedchronos_cli.options import add_forecast_arguments, forecast_options
 
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    prices = apply_selection(read_inputs(args), args)
+    prices = read_selected(args)
 
     from fedchronos.tables import write_csv
     from fedchronos_cli import api

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, apply_selection, read_inputs
-from fedchronos_cli.options import add_model_arguments, add_simulated_argument, given, iso_date, read_further
+from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, read_further, read_selected
+from fedchronos_cli.options import add_model_arguments, add_simulated_argument, given, iso_date
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    prices = apply_selection(read_inputs(args), args)
+    prices = read_selected(args)
 
     from fedchronos_cli import api
 

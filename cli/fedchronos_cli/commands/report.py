@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fedchronos_cli.inputs import add_input_arguments, read_inputs, refuse_harmful_outputs
+from fedchronos_cli.inputs import add_input_arguments, read_further, refuse_harmful_outputs
 from fedchronos_cli.options import add_model_arguments, given
 
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     refuse_harmful_outputs(args)
-    prices = read_inputs(args) if args.files else None
+    prices = read_further(args, args.files)
 
     from fedchronos_cli import api
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, apply_selection, read_inputs
+from fedchronos_cli.inputs import add_input_arguments, add_selection_arguments, read_selected
 from fedchronos_cli.options import add_model_arguments, given
 from fedchronos_cli.run_options import add_run_arguments, run_choices
 
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    prices = apply_selection(read_inputs(args), args)
+    prices = read_selected(args)
 
     from fedchronos_cli import api
     from fedchronos_cli.summaries import describe_run

@@ -17,6 +17,7 @@ from fedchronos.loads.rhythm import WEEK, repeated, usual_week
 from fedchronos.models.backbone import choose_device
 from fedchronos.models.source import DEFAULT_MODEL, TTM, find_model
 from fedchronos.models.ttm import require_granite
+from fedchronos.reading.names import building_key
 from fedchronos.settings import PretrainSettings
 from fedchronos.storage import write_record
 from fedchronos.tables import write_csv
@@ -40,15 +41,20 @@ FAMILY_OF = {"ChronosBoltPipeline": "bolt", TTM: "ttm", "Chronos2Pipeline": CHRO
 log = logging.getLogger(__name__)
 
 
-def _split(loads: pd.DataFrame, test: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _split(
+    loads: pd.DataFrame, simulated: pd.DataFrame | None, test: pd.DataFrame | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     if test is None:
         held_back = loads.groupby("building", observed=True).ngroup() % HELD_BACK_EVERY == 1
         if not held_back.any():
             raise FedChronosError("a study needs two buildings, or more: one to learn from and one to test on")
         log.info("There is no --test, so every fourth building is held back to be scored on.")
         return loads[~held_back], loads[held_back]
-    if len(both := loads[LOADS.series].drop_duplicates().merge(test[LOADS.series].drop_duplicates())):
-        raise FedChronosError(f"{both['building'][0]} is in --test and in the training files: a test must be unseen")
+    trained = {
+        building_key(name) for table in (loads, simulated) if table is not None for name in table["building"].unique()
+    }
+    if both := [name for name in test["building"].unique() if building_key(name) in trained]:
+        raise FedChronosError(f"{both[0]} is in --test and in the training files: a test must be unseen")
     return loads, test
 
 
@@ -83,7 +89,7 @@ class LoadBench:
         device: str,
         **budget: Any,
     ) -> "LoadBench":
-        (real, test), names = _split(loads, test), _models(models)
+        (real, test), names = _split(loads, simulated, test), _models(models)
         chosen = partial(PretrainSettings.chosen, LOADS, **budget)
         families = {
             "bolt": chosen(model=names["bolt"]),

@@ -30,6 +30,8 @@ class Exam:
             raise FedChronosError(f"no test building has the {2 * LONGEST} hours of readings that scoring needs")
         self.report = line.latest(self.owner, self.origin)
         self.context = contexts(line, self.report, self.origin, context)
+        if not self.scores(torch.zeros(len(self.origin), LONGEST), "zero"):
+            raise FedChronosError("the test buildings' second halves are all zeros, so they have no CV-RMSE")
 
     def beginnings(self, share: float) -> pd.DataFrame:
         """Return the first ``share`` of each building's hours."""

@@ -14,13 +14,15 @@ from fedchronos.loads.rhythm import DAY, WEEK, repeated, usual_week
 from fedchronos.models.backbone import LEVELS, Backbone
 from fedchronos.prior import Prior
 from fedchronos.progress import progress
-from fedchronos.timeline import Timeline
+from fedchronos.reading.names import building_key
+from fedchronos.timeline import Timeline, last_step
 from fedchronos.training.difficulty import typical_size
 
 # Past forecasts start at fixed hours, so that neighbouring origins share them.
 PAST_FORECASTS, PAST_STRIDE, PAST_HOURS = 8, LOADS.stride, 64
 # They hardly overlap, so a few of them already say how wide a building's band should be.
 PRESUMED_WIDTH = 3.0
+FURTHEST_BEYOND = 0.5  # of the context's range, outside that range
 CASES_AT_ONCE, DECIMALS = 512, 5
 
 
@@ -36,8 +38,10 @@ class LoadForecaster(BaseForecaster[Timeline]):
 
     def prior_cut_offs(self, series: pd.DataFrame) -> np.ndarray:
         """A prior is for other buildings than its own, whatever their years."""
-        known = [name.casefold() for name in self.prior.card.buildings]
-        return np.where(series["building"].str.casefold().isin(known), self.prior_from, NO_CUT_OFF)
+        learned = sorted(self.prior.card.buildings.items(), key=lambda building: building[1])
+        ends = {building_key(name): last_step(day, LOADS) for name, day in learned}
+        codes, names = pd.factorize(series["building"])
+        return np.array([ends.get(building_key(name), NO_CUT_OFF) for name in names])[codes]
 
     def _usual(self, context: Tensor, hours: int) -> Tensor:
         return repeated(usual_week(context), hours)[..., None]
@@ -85,9 +89,12 @@ class LoadForecaster(BaseForecaster[Timeline]):
             if adapter is not None and chosen.any():
                 moves[chosen] = self.recipe.forecast(context[chosen], adapter, hours) - usual[chosen]
         trust = verdict.trust * torch.from_numpy(modelled)
-        # A building that has not exported lately is not expected to.
-        floor = torch.where(context.amin(1) < 0, -torch.inf, 0)[:, None, None]
-        quantiles = (usual + reshaped(moves, trust, verdict.width)).maximum(floor)
+        # An adapted model can go wild on a load unlike all that it learned from. And a building that has not
+        # exported lately is not expected to.
+        lowest, highest = (extreme[:, None, None] for extreme in context.aminmax(dim=1))
+        reach = FURTHEST_BEYOND * (highest - lowest)
+        floor = torch.where(lowest < 0, lowest - reach, (lowest - reach).clamp(min=0))
+        quantiles = (usual + reshaped(moves, trust, verdict.width)).clamp(floor, highest + reach)
         return quantiles.double().numpy(), use_run.astype(float), trust.numpy()
 
     def _forecasts(self, line: Timeline, report: np.ndarray, origin: np.ndarray, horizon: int) -> Forecasts[Timeline]:

@@ -23,11 +23,11 @@ from fedchronos.training.starter import PRETEND_BATCH, fit_directions, fit_start
 class Buildings:
     """Draws windows from a table of loads, each building as often as any other."""
 
-    def __init__(self, loads: pd.DataFrame, recipe: LoadRecipe) -> None:
+    def __init__(self, loads: pd.DataFrame, recipe: LoadRecipe, called: str = "building") -> None:
         self.line, self.recipe = Timeline.of(loads), recipe
         self._reports = np.flatnonzero(teachable(self.line, int(self.line.time.max()), recipe.hours))
         if not len(self._reports):
-            raise FedChronosError("no building has enough readings to learn from: that takes more than a week of them")
+            raise FedChronosError(f"no {called} has enough readings to learn from: that takes more than a week of them")
         self.owners, self._first, self._counts = np.unique(
             self.line.owner[self._reports], return_index=True, return_counts=True
         )
@@ -56,7 +56,7 @@ def learner(source: ModelSource, settings: PretrainSettings, device: str) -> Loa
 
 
 def pool_of(real: Buildings, simulated: pd.DataFrame | None, settings: PretrainSettings) -> Pool:
-    made_up = None if simulated is None else Buildings(simulated, real.recipe).draw
+    made_up = None if simulated is None else Buildings(simulated, real.recipe, "simulated building").draw
     return Pool.drawn(real.recipe, real.draw, made_up, settings)
 
 
@@ -86,7 +86,7 @@ def build_load_prior(
         model=name,
         model_sha256=source.sha256,
         until=loads["timestamp"].max().date(),
-        buildings=sorted(set(real.line.series["building"])),
+        buildings=pd.concat([loads, simulated]).groupby("building")["timestamp"].max().dt.date.to_dict(),
         context=settings.context,
         clip=clip,
         built_with=provenance(settings, pool),
