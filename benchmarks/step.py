@@ -25,6 +25,7 @@ from torch import Tensor
 from fedchronos.adapter import ALPHA, RANK
 from fedchronos.forecasting.recipes import Batch, Plain
 from fedchronos.models.backbone import load_backbone, training_dtype
+from fedchronos.models.products import frozen_product
 from fedchronos.models.source import DEFAULT_MODEL, find_model
 from fedchronos.panel import Panel
 from fedchronos.reading.reader import read_prices
@@ -213,7 +214,7 @@ def _peak_flops_per_second(device: torch.device, clock: Clock) -> float:
 
     def multiply() -> float:
         for _ in range(products):
-            product = left @ right.T
+            product = frozen_product(left, right.T)
         return float(product[0, 0])  # waits for a GPU
 
     return 2 * size**3 * products / min(_seconds(multiply, clock) for _ in range(8))
@@ -229,9 +230,13 @@ def step_limit(work: Work, clock: Clock = time.perf_counter) -> Limit:
     def added_product(total_shape: torch.Size, left_shape: torch.Size, *_: object, **__: object) -> int:
         return 2 * total_shape.numel() * left_shape[-1]
 
+    def linear(rows_shape: torch.Size, weight_shape: torch.Size, *_: object, **__: object) -> int:
+        return 2 * rows_shape.numel() * weight_shape[0]
+
     aten, run = torch.ops.aten, _our_steps(work, 1)
     bags = dict.fromkeys([aten._embedding_bag, aten._embedding_bag_forward_only], summed_rows)
-    with FlopCounterMode(display=False, custom_mapping=bags | {aten.baddbmm_: added_product}) as counter:
+    products = {aten.baddbmm_: added_product, torch.ops.mkldnn._linear_pointwise: linear}
+    with FlopCounterMode(display=False, custom_mapping=bags | products) as counter:
         run()
     return Limit(counter.get_total_flops() / work.steps, _peak_flops_per_second(torch.device(work.device), clock))
 

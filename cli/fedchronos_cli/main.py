@@ -1,6 +1,8 @@
 """The ``fedchronos`` command: picks a subcommand, and turns expected failures into messages."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -46,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     # On a busy machine, PyTorch's threads would spend most of their turn spinning while they wait for each other.
     os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    # PyTorch's modules alone are so many objects that searching them for garbage takes a fifth of a short command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     show_progress()
     try:
         args.command(args)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fedchronos.cores import in_groups
 from fedchronos.errors import FedChronosError
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.models.backbone import Backbone
@@ -23,7 +24,7 @@ from fedchronos.protocol import Lesson, Refusal, RefusedError, Reply, Request
 from fedchronos.simulated import LAST_DAY, rehearsal_table
 from fedchronos.sites import site_id
 from fedchronos.training.course import Course
-from fedchronos.training.trainer import in_groups, train
+from fedchronos.training.trainer import train
 from fedchronos_client.ledger import Entry, Ledger, LedgerError
 from fedchronos_client.policy import Policy
 

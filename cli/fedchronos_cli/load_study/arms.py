@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fedchronos.cores import in_groups
 from fedchronos.errors import FedChronosError
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.kinds import LOADS
@@ -20,7 +21,7 @@ from fedchronos.progress import progress
 from fedchronos.settings import Curriculum, PretrainSettings
 from fedchronos.training.curriculum import Pool
 from fedchronos.training.starter import fit_starters, schedule
-from fedchronos.training.trainer import in_groups, train
+from fedchronos.training.trainer import train
 from fedchronos_cli.load_study.catalogue import ARMS, PRETRAINED, REAL_ONLY
 from fedchronos_cli.load_study.exam import LONGEST, Exam
 from fedchronos_cli.load_study.records import Job, Score

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedchronos import baselines
+from fedchronos.cores import in_groups
 from fedchronos.forecasting.base import NO_CUT_OFF, Learned
 from fedchronos.forecasting.forecaster import Forecaster
 from fedchronos.forecasting.forecasts import Forecasts
@@ -25,7 +26,7 @@ from fedchronos.sites import site_id, split_sites
 from fedchronos.starting import open_forecaster
 from fedchronos.training.course import Course
 from fedchronos.training.pretraining import blank_prior
-from fedchronos.training.trainer import in_groups, train
+from fedchronos.training.trainer import train
 from fedchronos_cli.engines.local import LocalGrid
 from fedchronos_cli.study.catalogue import METHODS
 from fedchronos_cli.study.records import Plan

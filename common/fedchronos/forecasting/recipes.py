@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedchronos.cores import in_passes
 from fedchronos.forecasting.head import HEAD_DAYS, Head, interpolation
 from fedchronos.forecasting.loss import MEDIAN, forecast_loss, usual_error
 from fedchronos.forecasting.summary import summarise
 from fedchronos.forecasting.windows import IMPLAUSIBLE, Windows
-from fedchronos.models.backbone import Backbone, windows_at_once
+from fedchronos.models.backbone import Backbone
 from fedchronos.paper import bridged
 from fedchronos.prior import Prior
 
@@ -35,8 +36,7 @@ class Recipe(Protocol):
 
 
 def _forecast(backbone: Backbone, context: Tensor, adapter: Tensor) -> Tensor:
-    parts = context.split(windows_at_once(backbone.device))
-    return torch.cat([backbone.quantiles(some.to(adapter.device), adapter[None]).cpu() for some in parts])
+    return in_passes(lambda some: backbone.quantiles(some, adapter[None]), context, backbone.device)
 
 
 class Anchored:

@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedchronos.cores import in_passes
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.loads.rhythm import WEEK, filled
-from fedchronos.models.backbone import Backbone, pinball, windows_at_once
+from fedchronos.models.backbone import Backbone, pinball
 from fedchronos.settings import LONGEST_HORIZON
 from fedchronos.timeline import Timeline
 from fedchronos.training.difficulty import cv_rmse, typical_size
@@ -48,12 +49,11 @@ class LoadRecipe:
             blocks.append(self.backbone.quantiles(context[:, -self.context :], adapters))
         return torch.cat(blocks, 1)[:, :hours]
 
-    @torch.no_grad()
     def forecast(self, context: Tensor, adapter: np.ndarray, hours: int) -> Tensor:
         """Return ordered quantiles for any number of contexts, on the CPU."""
         device = self.backbone.device
-        adapters, parts = torch.tensor(adapter, device=device)[None], context.split(windows_at_once(device))
-        return torch.cat([self.quantiles(some.to(device), adapters, hours).sort(-1).values.cpu() for some in parts])
+        adapters = torch.tensor(adapter, device=device)[None]
+        return in_passes(lambda some: self.quantiles(some, adapters, hours).sort(-1).values, context, device)
 
     def loss(self, batch: Batch, adapters: Tensor) -> Tensor:
         """Errors count against the building's size, as CV-RMSE counts them, and not against its variance."""

@@ -80,11 +80,6 @@ def training_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def windows_at_once(device: torch.device) -> int:
-    """Size a forward pass: a CPU is fastest while it stays in the cache."""
-    return 4096 if device.type == "cuda" else 64
-
-
 def load_backbone(source: ModelSource, device: str = "auto", *, training: bool = False) -> Backbone:
     """Load a model. Forecasts stay in float32: bfloat16 would round them differently from batch to batch."""
     place = choose_device(device)

@@ -12,6 +12,7 @@ from fedchronos.models.checkpoint import UNSUPPORTED, Checkpoint
 from fedchronos.models.factors import AdaptedModules
 from fedchronos.models.loading import load_pipeline
 from fedchronos.models.packing import Packing
+from fedchronos.models.products import frozen_product
 from fedchronos.models.t5 import Decoder, Decoding, Encoder
 
 WINDOWS_SAMPLED_AT_ONCE = 4
@@ -52,7 +53,7 @@ class ChronosT5:
         return Decoding(self._decoder, encoded, packing, factors)
 
     def _next_logits(self, decoding: Decoding, tokens: Tensor) -> Tensor:
-        return (decoding.feed(self._embedding[tokens]) @ self._to_logits).float()
+        return frozen_product(decoding.feed(self._embedding[tokens]), self._to_logits).float()
 
     def loss(self, context: Tensor, target: Tensor, adapters: Tensor) -> Tensor:
         tokens, visible, scale = self._tokenizer.context_input_transform(context.cpu())

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fedchronos.models.products import frozen_product
+
 # Finding the active units takes one thread, while a full product is shared among all.
 MOST_THREADS = 4
 # Beyond this share of active units, as in a model with random weights, the full product is faster.
@@ -45,7 +47,8 @@ class _ThroughActive(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        return ctx.active.product(gradients[0] @ ctx.network.narrow.T, ctx.network.widen), None, None, None
+        widened = frozen_product(gradients[0], ctx.network.narrow.T)
+        return ctx.active.product(widened, ctx.network.widen), None, None, None
 
 
 class ReluNetwork:
@@ -54,10 +57,10 @@ class ReluNetwork:
         self.widen, self.narrow = widen.to(dtype), narrow.to(dtype).T.contiguous()
 
     def __call__(self, rows: Tensor) -> Tensor:
-        wide = rows @ self.widen.T
+        wide = frozen_product(rows, self.widen.T)
         if rows.is_cpu and torch.get_num_threads() <= MOST_THREADS:
             # NumPy compares several times faster than PyTorch. It has no bfloat16, but the bits have the same sign.
             positive = wide.detach().view(_INTEGER_OF[wide.dtype]).numpy() > 0
             if np.count_nonzero(positive) <= MOST_ACTIVE * positive.size:
                 return _ThroughActive.apply(rows, wide.detach(), _Active.where(positive), self)
-        return wide.relu_() @ self.narrow
+        return frozen_product(wide.relu_(), self.narrow)

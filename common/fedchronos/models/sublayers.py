@@ -13,6 +13,7 @@ from torch import Tensor
 from fedchronos.models.checkpoint import Checkpoint
 from fedchronos.models.factors import AdaptedModules, Factors
 from fedchronos.models.packing import Rows
+from fedchronos.models.products import frozen_product
 from fedchronos.models.relu import ReluNetwork
 
 
@@ -52,7 +53,7 @@ class Norm:
 
 def _adapted(inputs: Tensor, frozen: Tensor, down: Tensor, up: Tensor) -> Tensor:
     by_site = inputs.view(len(down), -1, inputs.shape[-1])
-    return (by_site @ frozen).baddbmm_(torch.bmm(by_site, down), up).view(len(inputs), -1)
+    return frozen_product(by_site, frozen).baddbmm_(torch.bmm(by_site, down), up).view(len(inputs), -1)
 
 
 class FeedForward:
@@ -102,11 +103,11 @@ class Attention:
 
     def keys_and_values(self, source: Tensor, rows: Rows, factors: Factors) -> tuple[Tensor, Tensor]:
         value = _adapted(source, self.value, *factors[self.value_module])
-        return rows.spread(source @ self.key, self.heads), rows.spread(value, self.heads)
+        return rows.spread(frozen_product(source, self.key), self.heads), rows.spread(value, self.heads)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rows: Rows) -> Tensor:
         """Return what to add to the rows, from [windows, heads, places, width] parts."""
-        return rows.collect((query @ key.mT).add_(bias).softmax(-1) @ value) @ self.out
+        return frozen_product(rows.collect((query @ key.mT).add_(bias).softmax(-1) @ value), self.out)
 
     def __call__(
         self,
@@ -148,4 +149,4 @@ class OneTokenCrossAttention(Attention):
         low = torch.bmm(pooled.view(len(down), -1, pooled.shape[-1]), down).unflatten(1, (-1, heads))
         change = torch.einsum("sbhr,srhd->sbhd", low, up.unflatten(2, (heads, -1))).flatten(0, 1)
         recalled = torch.bmm(pooled.transpose(0, 1), value.mT).transpose(0, 1) + change
-        return hidden + recalled.reshape(windows, -1) @ self.out
+        return hidden + frozen_product(recalled.reshape(windows, -1), self.out)

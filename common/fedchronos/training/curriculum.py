@@ -10,8 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from fedchronos.cores import windows_at_once
 from fedchronos.forecasting.recipes import Batch
-from fedchronos.models.backbone import Backbone, windows_at_once
+from fedchronos.models.backbone import Backbone
 from fedchronos.progress import progress
 from fedchronos.settings import Curriculum, PretrainSettings
 from fedchronos.training import contrastive

@@ -6,11 +6,12 @@ from importlib.metadata import version
 import numpy as np
 from pydantic import JsonValue
 
+from fedchronos.cores import in_groups
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.progress import progress
 from fedchronos.settings import PretrainSettings
 from fedchronos.training.curriculum import Pool
-from fedchronos.training.trainer import Objective, in_groups, train
+from fedchronos.training.trainer import Objective, train
 
 DIRECTIONS, PRETEND_STEPS, PRETEND_BATCH, PRETEND_RATE = 8, 4, 32, 3e-4
 MOST_PRETEND_SITES = 100

@@ -1,8 +1,7 @@
 """The one training loop. It carries a leading site axis; a single site is the case of one."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from collections.abc import Collection, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,10 +11,7 @@ from torch.optim.adamw import adamw
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.models.backbone import Backbone
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 WEIGHT_DECAY = 0.01
-GPU_WINDOWS_AT_ONCE = 4096
 
 
 class Objective(Protocol):
@@ -90,24 +86,3 @@ def train(
         result = torch.where(step < last[:, None], updates.detach(), result)
         total += torch.where(step < last, losses.detach(), 0)
     return result.cpu().numpy(), (total / last).cpu().numpy()
-
-
-def in_groups(
-    work: Callable[[Sequence[Item]], Sequence[Result]], sites: Sequence[Item], device: torch.device, batch_size: int
-) -> list[Result]:
-    """Share sites out as the device likes them: all in one pass on a GPU, one to a core on a CPU.
-
-    One thread for each site is also what makes a site's result the same on any number of cores.
-    """
-    if device.type == "cuda":
-        size = max(GPU_WINDOWS_AT_ONCE // batch_size, 1)
-        return [result for first in range(0, len(sites), size) for result in work(sites[first : first + size])]
-    if len(sites) == 1:  # a deployed site has all the cores to itself
-        return list(work(sites))
-    threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        return [result for (result,) in pool.map(work, ([site] for site in sites))]
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
