@@ -1,6 +1,6 @@
 """Every row of docs/performance.md: each side in a process of its own, with the ratio and both peaks of memory.
 
-python benchmarks/speed.py [steps] [forward] [train] [forecast] [gpu] [sizes]
+python benchmarks/speed.py [steps] [forward] [train] [forecast] [gpu] [episodes] [sizes]
 
 Without names it runs them all; gpu is left out where there is none. It needs FEDCHRONOS_DATA, and an idle machine.
 """
@@ -27,7 +27,8 @@ STEPS = {
 TENFOLD = """
 import sys, pandas as pd
 rows = pd.read_parquet(sys.argv[1])
-pd.concat(rows.assign(market=rows["market"].astype(str) + f" {copy}") for copy in range(10)).to_parquet(sys.argv[2])
+name = "market" if "market" in rows else "building"
+pd.concat(rows.assign(**{name: rows[name].astype(str) + f" {copy}"}) for copy in range(10)).to_parquet(sys.argv[2])
 """
 THROUGH_PYTHON = """
 import sys, time, pandas as pd
@@ -83,8 +84,16 @@ def forecast(scratch: Path) -> None:
     compare("forecast, all onion markets", stock, timed(*FEDCHRONOS, "forecast", file, "--out", out))
 
 
+def episodes(scratch: Path) -> None:
+    folder = data_folder() / "episodes"
+    for name, episode in json.loads((folder / "episodes.json").read_text()).items():
+        options = "--until", episode["train_until"], "--out", scratch / name
+        cost = timed(*FEDCHRONOS, "train", folder / f"{name}.parquet", *options)
+        print(f"train, {name}: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB", flush=True)
+
+
 def sizes(scratch: Path) -> None:
-    """Time the other commands on a usual file, and on one with each market ten times."""
+    """Time the other commands on a usual file, and on one with each market or building ten times."""
 
     def both(name: str, file: Path, words: Callable[[Path, Path], tuple[object, ...]], inside: bool = False) -> None:
         if not (large := scratch / f"ten-{file.name}").exists():
@@ -103,15 +112,18 @@ def sizes(scratch: Path) -> None:
     both("api.forecast, warm", episode, lambda file, _: ("-c", THROUGH_PYTHON, file), inside=True)
     both("backtest", episode, lambda file, _: (*FEDCHRONOS, "backtest", file))
     both("report", episode, lambda file, out: (*FEDCHRONOS, "report", run, file, "--out", out))
+    meters = data_folder() / "energy" / "metered_test.parquet"
+    both("forecast of loads", meters, lambda file, out: (*FEDCHRONOS, "forecast", file, "--out", out))
+    both("backtest of loads", meters, lambda file, _: (*FEDCHRONOS, "backtest", file))
     archive = data_folder() / "public_archive.parquet"
     both("pretrain", archive, lambda file, out: (*FEDCHRONOS, "pretrain", file, "--out", out))
 
 
 def main() -> None:
-    rows = {row.__name__: row for row in (steps, forward, train, forecast, gpu, sizes)}
+    rows = {row.__name__: row for row in (steps, forward, train, forecast, gpu, episodes, sizes)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*")
-    chosen = parser.parse_args().rows or rows
+    chosen = dict.fromkeys(parser.parse_args().rows or rows)
     if unknown := set(chosen) - set(rows):
         parser.error(f"there is no row {unknown.pop()}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -67,6 +67,14 @@ def test_zeros_spikes_and_exports_are_readings(load_prior):
     assert set(table.loc["new", "flags"]) == {"thin stale"} and table.loc["new", "0.5"].between(3.9, 4.1).all()
 
 
+def test_the_band_does_not_narrow_where_the_model_is_fed_its_own_forecast():
+    noisy = meter(10 + 3 * np.sin(np.arange(1200) * np.pi / 12) + np.random.default_rng(0).normal(size=1200))
+    table = api.forecast(noisy, horizon=192)
+    first, *later = (table["0.9"] - table["0.1"]).groupby(np.arange(192) // 64).mean()
+    assert min(later) > first
+    pd.testing.assert_frame_equal(api.forecast(noisy, horizon=70), table[:70])
+
+
 def test_a_prior_is_never_scored_on_its_own_buildings_days(load_prior, public_loads):
     with pytest.raises(FedChronosError, match="were trained on"):
         api.backtest(public_loads, load_prior)

@@ -23,7 +23,18 @@ PAST_FORECASTS, PAST_STRIDE, PAST_HOURS = 8, LOADS.stride, 64
 # They hardly overlap, so a few of them already say how wide a building's band should be.
 PRESUMED_WIDTH = 3.0
 FURTHEST_BEYOND = 0.5  # of the context's range, outside that range
+# A model that is fed its own smooth forecast grows surer, when it should grow less sure.
+FED_BACK_WIDTH = 1.1
 CASES_AT_ONCE, DECIMALS = 512, 5
+
+
+def widened(quantiles: Tensor, block: int) -> Tensor:
+    """Make the band of each ``block`` of hours after the first at least FED_BACK_WIDTH of the first's, on average."""
+    blocks = quantiles.unflatten(1, (-1, block))
+    widths = (blocks[..., 8] - blocks[..., 0]).mean(-1)
+    factors = (FED_BACK_WIDTH * widths[:, :1] / widths).nan_to_num(1, posinf=1).clamp(min=1)
+    factors[:, 0] = 1
+    return reshaped(blocks.flatten(0, 1), torch.ones(factors.numel()), factors.flatten()).view_as(quantiles)
 
 
 class LoadForecaster(BaseForecaster[Timeline]):
@@ -45,6 +56,10 @@ class LoadForecaster(BaseForecaster[Timeline]):
 
     def _usual(self, context: Tensor, hours: int) -> Tensor:
         return repeated(usual_week(context), hours)[..., None]
+
+    def _modelled(self, context: Tensor, adapter: np.ndarray, hours: int) -> Tensor:
+        block = self.recipe.backbone.horizon
+        return widened(self.recipe.forecast(context, adapter, hours + -hours % block), block)[:, :hours]
 
     def _past(self, line: Timeline, report: np.ndarray, origin: np.ndarray, first: np.ndarray) -> list[Tensor]:
         """Backtest each case on hours up to its origin: the prior, the run and the truth, less the usual week."""
@@ -87,7 +102,7 @@ class LoadForecaster(BaseForecaster[Timeline]):
         moves = (spread - spread[:, 4:5])[:, None].repeat(1, hours, 1)
         for chosen, adapter in ((use_run, self.run and self.run.adapter), (modelled & ~use_run, self.prior.starter)):
             if adapter is not None and chosen.any():
-                moves[chosen] = self.recipe.forecast(context[chosen], adapter, hours) - usual[chosen]
+                moves[chosen] = self._modelled(context[chosen], adapter, hours) - usual[chosen]
         trust = verdict.trust * torch.from_numpy(modelled)
         # An adapted model can go wild on a load unlike all that it learned from. And a building that has not
         # exported lately is not expected to.
