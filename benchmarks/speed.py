@@ -16,6 +16,7 @@ from processes import FEDCHRONOS, Cost, data_folder, timed
 
 HERE = Path(__file__).parent
 ONIONS, EPISODE, UNTIL = "onion_2023_2025.parquet", "episodes/vegetables-2020.parquet", "2020-04-30"
+TURNS = 3
 SLOW_MODEL = ("--steps", 1, "--turns", 3)
 STEPS = {
     "Bolt-tiny, context 256": ("--contexts", 256, "--turns", 15),
@@ -41,20 +42,29 @@ print(time.perf_counter() - start)
 """
 
 
-def compare(name: str, stock: Cost, ours: Cost, remark: str = "") -> None:
+def middle_costs(stock: Callable[[], Cost], ours: Callable[[], Cost]) -> tuple[Cost, Cost]:
+    """Let the sides take turns, so that a machine whose speed drifts slows both alike."""
+    stocks, own = zip(*((stock(), ours()) for _ in range(TURNS)), strict=True)
+    return sorted(stocks)[TURNS // 2], sorted(own)[TURNS // 2]
+
+
+def show(name: str, stock: Cost, ours: Cost, remark: str = "") -> None:
     sides = f"peer {stock.seconds:.3f} s, {stock.megabytes:.0f} MB; ours {ours.seconds:.3f} s, {ours.megabytes:.0f} MB"
     print(f"{name}: {stock.seconds / ours.seconds:.1f}x ({sides}){remark}", flush=True)
 
 
 def compare_inside(name: str, *options: object) -> None:
     """Compare the times that benchmarks/step.py takes inside its process."""
-    costs = [timed(HERE / "step.py", "--json", "--sides", side, *options) for side in ("stock", "ours")]
-    stock, ours = (json.loads(cost.printed) for cost in costs)
-    remark = ""
+
+    def one(side: str) -> Cost:
+        cost = timed(HERE / "step.py", "--json", "--sides", side, *options)
+        return cost._replace(seconds=json.loads(cost.printed)[side])
+
+    (stock, ours), remark = middle_costs(lambda: one("stock"), lambda: one("ours")), ""
     if "--forecast" not in options:
         limit = float(timed(HERE / "step.py", "--limit", *options).printed)
-        remark = f"; {ours['ours'] / limit:.1f} times what its matrix products need"
-    compare(name, costs[0]._replace(seconds=stock["stock"]), costs[1]._replace(seconds=ours["ours"]), remark)
+        remark = f"; {ours.seconds / limit:.1f} times what its matrix products need"
+    show(name, stock, ours, remark)
 
 
 def steps(scratch: Path) -> None:
@@ -73,15 +83,20 @@ def gpu(scratch: Path) -> None:
 
 
 def train(scratch: Path) -> None:
-    file = data_folder() / EPISODE
-    stock = timed(HERE / "stock_federation.py", file, "--until", UNTIL)
-    compare("train, 15 sites", stock, timed(*FEDCHRONOS, "train", file, "--until", UNTIL, "--out", scratch / "run"))
+    given = data_folder() / EPISODE, "--until", UNTIL
+    costs = middle_costs(
+        lambda: timed(HERE / "stock_federation.py", *given),
+        lambda: timed(*FEDCHRONOS, "train", *given, "--out", tempfile.mkdtemp(dir=scratch)),
+    )
+    show("train, 15 sites", *costs)
 
 
 def forecast(scratch: Path) -> None:
     file, out = data_folder() / ONIONS, scratch / "forecasts.csv"
-    stock = timed(HERE / "stock_forecast.py", file, out)
-    compare("forecast, all onion markets", stock, timed(*FEDCHRONOS, "forecast", file, "--out", out))
+    costs = middle_costs(
+        lambda: timed(HERE / "stock_forecast.py", file, out), lambda: timed(*FEDCHRONOS, "forecast", file, "--out", out)
+    )
+    show("forecast, all onion markets", *costs)
 
 
 def episodes(scratch: Path) -> None:

@@ -31,7 +31,7 @@ COMMANDS = (
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="fedchronos", description="Price forecasts for markets that train together without pooling their prices."
+        prog="fedchronos", description="Forecasts for markets or buildings that train together without pooling their data."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
