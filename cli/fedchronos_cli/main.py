@@ -31,7 +31,8 @@ COMMANDS = (
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="fedchronos", description="Forecasts for markets or buildings that train together without pooling their data."
+        prog="fedchronos",
+        description="Forecasts for markets or buildings that train together without pooling their data.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:

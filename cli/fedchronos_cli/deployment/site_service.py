@@ -1,12 +1,14 @@
 """A running site: the worker in this process and, unless containers keep them apart, the SuperNode in a sandbox."""
 
+import ctypes
 import logging
+import os
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -19,6 +21,8 @@ from fedchronos_cli.deployment.sandbox import sandboxed, shared_paths
 from fedchronos_client.home import SiteHome
 from fedchronos_client.worker import Worker
 
+M_MMAP_THRESHOLD = -3  # of glibc's mallopt
+KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
 log = logging.getLogger(__name__)
 
 
@@ -68,12 +72,21 @@ def _sandboxed_node(command: list[str]) -> Iterator[None]:
         keeper.join()
 
 
+def _worker(home: SiteHome) -> AbstractContextManager[Worker]:
+    # A worker mostly waits, on a small computer, so it gives some speed for memory: freed tensors go straight back
+    # to the system, and it keeps few of the kernels that PyTorch compiles for each shape of matrix.
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 256 * 1024)
+    for cache in KERNEL_CACHES:
+        os.environ.setdefault(cache, "32")
+    return Worker.running(home, partial(write_site_outputs, home.forecasts))
+
+
 def run_worker(home: SiteHome) -> NoReturn:
-    with Worker.running(home, partial(write_site_outputs, home.forecasts)) as worker:
+    with _worker(home) as worker:
         worker.watch()
 
 
 def run_site(home: SiteHome) -> NoReturn:
     command = _node_command(home)
-    with Worker.running(home, partial(write_site_outputs, home.forecasts)) as worker, _sandboxed_node(command):
+    with _worker(home) as worker, _sandboxed_node(command):
         worker.watch()
