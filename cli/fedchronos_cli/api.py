@@ -215,19 +215,16 @@ def _past_forecasts(
         year = BACKTEST_DAYS * kind.steps_a_day
         start = max(cut_off, last - year, first + min(year, (last - first) // 2))
         origins = np.arange(start, last, kind.stride)
-    if not len(origins) or origins.min() < cut_off:
-        known = forecaster.prior_cut_offs(table) == cut_off
-        if known.any() and not known.all():
-            names = table["building"][known].unique()
-            log.warning("Left out what the prior was trained on: %d building(s), such as %s.", len(names), names[0])
-            return _past_forecasts(table[~known], forecaster, asked, horizon)
+    if len(origins) and origins.min() >= cut_off:
+        return forecaster.forecast(table, origins, horizon)
+    known = forecaster.prior_cut_offs(table) == cut_off
+    if known.any() and not known.all():
+        names = table["building"][known].unique()
+        log.warning("Left out what the prior was trained on: %d building(s), such as %s.", len(names), names[0])
+        return _past_forecasts(table[~known], forecaster, asked, horizon)
     if not len(origins) and cut_off < first:
         raise FedChronosError(f"the {kind.name} cover a single {kind.steps[:-1]}, so there is nothing to score")
-    if not len(origins) or origins.min() < cut_off:
-        raise FedChronosError(
-            f"{kind.steps} up to {kind.when(cut_off)} were trained on, so only later ones can be scored"
-        )
-    return forecaster.forecast(table, origins, horizon)
+    raise FedChronosError(f"{kind.steps} up to {kind.when(cut_off)} were trained on, so only later ones can be scored")
 
 
 def _alike(table: pd.DataFrame, others: Prices | None, option: str) -> pd.DataFrame | None:
@@ -252,7 +249,8 @@ def pretrain(
     """
     require_vacant(Path(out))
     table, _ = _up_to(prepare(prices), until)
-    made_up, settings["model"] = _alike(table, simulated, "--simulated"), str(settings.get("model") or DEFAULT_MODEL)
+    made_up = _alike(table, simulated, "--simulated")
+    settings["model"] = str(settings.get("model") or DEFAULT_MODEL)
     chosen = PretrainSettings.chosen(kind_of(table), find_model(settings["model"]).pipeline == TTM, **settings)
     with creating(Path(out)) as folder:
         if kind_of(table) is LOADS:
