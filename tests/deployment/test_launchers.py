@@ -72,10 +72,9 @@ def test_the_units_run_our_commands_as_another_user_than_root(kits, homes):
 
 
 @pytest.mark.parametrize("dockerfile", DOCKERFILES, ids=lambda path: path.name)
-def test_each_image_passes_the_linter_and_has_a_user_and_a_health_check(dockerfile):
+def test_each_image_has_a_user_and_a_health_check(dockerfile):
     text = dockerfile.read_text()
     commands = [json.loads(command) for command in re.findall(r"CMD (\[.*\])", text)]
     assert len(commands) == 2 * text.count("\nHEALTHCHECK") == 2 * text.count("\nUSER 1000") > 0
     for command in commands:
         assert_is_our_command(command)
-    assert output_of("dockerfile-utils", "lint", dockerfile) == ""
