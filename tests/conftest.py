@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from fedchronos.progress import PACKAGES
 from fedchronos.simulated import simulate_loads, simulate_prices
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, max_examples=40, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("quick")
 
 

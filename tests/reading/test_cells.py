@@ -65,7 +65,6 @@ def test_the_dates_outrank_the_option_and_say_so(read):
     [
         (("13/01/2024", "01/14/2024"), "in one order"),
         (("13/01/2024", "31/02/2024"), "row 3: the date '31/02/2024'"),
-        (("2024-01-13", "2205-01-14"), "row 3: .*2205.*mistyped"),
         (("13/01/2024", "14/01/204"), "row 3: .*mistyped"),
         (("Jan 2024",), "not a date"),
     ],

@@ -86,11 +86,23 @@ def test_a_unit_that_cannot_be_converted_makes_its_own_series(read):
     assert prices[["commodity", "unit"]].values.tolist() == [["Onion", "Rs/quintal"], ["Onion (Rs/dozen)", "Rs/dozen"]]
 
 
-def test_a_presumed_unit_is_never_converted(read):
-    files = HEAD + row(1, 20, unit="kg"), HEAD + row(2, 21, unit="")
-    with pytest.raises(FedChronosError, match="--unit"):
-        read(*files)
-    assert read(*files, unit="kg").prices.price.tolist() == [20, 21]
+@pytest.mark.parametrize("heading", ["Modal Price", "Price"])
+def test_prices_with_no_unit_take_the_one_that_fits_their_series(read, heading):
+    history = f"Date,Market,Commodity,{heading}\n2024-01-01,Alpha,Onion,3200\n2024-01-02,Alpha,Onion,3300\n"
+    in_kilograms = "Date,Market,Commodity,Price (Rs/kg)\n2024-01-03,Alpha,Onion,34\n"
+    reading = read(history, in_kilograms)
+    assert reading.prices[["price", "unit"]].values.tolist() == [[price, "Rs/quintal"] for price in (3200, 3300, 3400)]
+    assert "Read 2 rows with no unit as Rs/quintal" in reading.report.notices()[0]
+    with pytest.raises(FedChronosError, match="--unit Rs/kg cannot be right there: they are in Rs/quintal"):
+        read(history, in_kilograms, unit="Rs/kg")
+
+
+def test_a_presumed_unit_yields_to_its_series_and_one_that_nothing_fits_is_asked_for(read):
+    stated = HEAD + row(1, 20, unit="kg")
+    assert read(stated, HEAD + row(2, 21, unit="")).prices.price.tolist() == [20, 21]
+    with pytest.raises(FedChronosError, match="with --unit, or"):
+        read(stated, HEAD + row(2, 210, unit=""))
+    assert read(stated, HEAD + row(2, 210, unit=""), unit="Rs/10 kg").prices.price.tolist() == [20, 21]
 
 
 def test_a_typo_is_reported_and_kept_but_a_jump_in_level_is_no_typo(read):

@@ -12,6 +12,7 @@ from fedchronos.reading.identity import SERIES, merge_copies, split_districts, u
 from fedchronos.reading.overlaps import superseded
 from fedchronos.reading.quality import review
 from fedchronos.reading.report import Report
+from fedchronos.reading.strays import without_strays
 
 _LABEL = ["state", "district", "market", "commodity", "unit"]
 _DAY_BITS = 20  # a series and a day make one integer, which sorts fast
@@ -29,7 +30,7 @@ def daily_prices(rows: pd.DataFrame, names: np.ndarray, origins: Sequence[Origin
     rows, labels = _label(rows, names, origins)
     labels = split_districts(unify_spellings(labels, report), rows, report)
     labels, rows = merge_copies(labels, rows, report)
-    labels = unify_units(labels, report)
+    labels = unify_units(labels, rows, report)
 
     label = rows.label.to_numpy()
     slots = labels.groupby(SERIES).ngroup().to_numpy()[label] << _DAY_BITS | rows.day.to_numpy()
@@ -50,8 +51,9 @@ def daily_prices(rows: pd.DataFrame, names: np.ndarray, origins: Sequence[Origin
         "price": np.add.reduceat(rows.price.to_numpy(), starts) / sizes,
     }
     prices = pd.DataFrame(text | figures, copy=False)[[*SERIES, "date", "price", "unit"]]
-    review(prices, slots[starts] >> _DAY_BITS, report)
-    return prices
+    prices = without_strays(prices, report)
+    review(prices, (slots[starts] >> _DAY_BITS)[prices.index], report)
+    return prices.reset_index(drop=True)
 
 
 def _label(rows: pd.DataFrame, names: np.ndarray, origins: Sequence[Origin]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -16,7 +16,7 @@ from fedchronos.reading.report import Report
 from fedchronos.reading.sheet import Sheet
 
 # Days count from 1970-01-01, the first that is accepted, which leaves the negative numbers for these.
-NO_DATE, UNREADABLE, IMPLAUSIBLE = -1, -2, -3
+NO_DATE, UNREADABLE, TOO_EARLY, FUTURE = -1, -2, -3, -4
 ORDERS = {"dmy": ", day first", "mdy": ", month first", None: ""}  # as the report words them
 
 _EPOCH = date(1970, 1, 1)
@@ -50,6 +50,7 @@ def file_order(sheets: Sequence[Sheet], asked: str | None, report: Report) -> st
     order = _day_order(sheets, asked)
     if order and asked not in (None, order):
         report.warnings.append(f"{sheets[0].name}: its dates can only be {order}, so --dates does not apply to it")
+    report.date_orders |= {order} if order else set()
     return order
 
 
@@ -106,10 +107,12 @@ def _day(cell: Any, order: str | None) -> int:
     if either_way and order == "mdy":
         month, day = day, month
     try:
-        days = (date(year, month, day) - _EPOCH).days
+        meant = date(year, month, day)
     except ValueError:
         return UNREADABLE
-    return days if limits.FIRST_YEAR <= year <= limits.last_year() else IMPLAUSIBLE
+    if meant > limits.last_day():
+        return FUTURE
+    return (meant - _EPOCH).days if year >= limits.FIRST_YEAR else TOO_EARLY
 
 
 def _written(cell: Any) -> Written | None:

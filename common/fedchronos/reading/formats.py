@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 
 from fedchronos.errors import FedChronosError
 from fedchronos.reading import limits
@@ -10,14 +11,20 @@ from fedchronos.reading.grids import read_html, read_workbook
 from fedchronos.reading.options import ReadOptions
 from fedchronos.reading.records import read_json, read_parquet
 from fedchronos.reading.sheet import Sheet
-from fedchronos.reading.sources import ZIP_MAGIC, Warn
+from fedchronos.reading.sources import ZIP_MAGIC, Warn, unpacked
 
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 _JSON = re.compile(rb'\s*(\[\s*[{\]]|\{\s*["}])')
 _HTML = re.compile(rb"<table[\s>].*?<tr[\s>]", re.IGNORECASE | re.DOTALL)
 
 
-def read_sheets(name: str, content: bytes, options: ReadOptions, warn: Warn) -> list[Sheet]:
+def read_files(name: str, content: bytes, options: ReadOptions, warn: Warn) -> Iterator[list[Sheet]]:
+    """The sheets of each plain file that a file is or holds."""
+    for member, plain in unpacked(name, content, warn):
+        yield _read_sheets(member, plain, options, warn)
+
+
+def _read_sheets(name: str, content: bytes, options: ReadOptions, warn: Warn) -> list[Sheet]:
     if content.startswith(b"PAR1"):
         return [read_parquet(name, content, options.columns)]
     if content.startswith((ZIP_MAGIC, _OLD_EXCEL_MAGIC)):

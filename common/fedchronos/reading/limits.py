@@ -1,6 +1,6 @@
 """How much the reader takes. The national file of two years has 737,392 rows."""
 
-from datetime import date
+from datetime import date, timedelta
 
 from fedchronos.errors import FedChronosError
 
@@ -17,8 +17,9 @@ MAX_NESTING = 3  # archives within archives
 FIRST_YEAR = 1970
 
 
-def last_year() -> int:
-    return date.today().year + 1
+def last_day() -> date:
+    """Return the last day that a row may have. A day's grace allows for time zones."""
+    return date.today() + timedelta(1)
 
 
 def require_within(count: int, limit: int, what: str, where: object) -> None:

@@ -28,8 +28,6 @@ def review(prices: pd.DataFrame, series: np.ndarray, report: Report) -> None:
         len(typos),
         (f"{name(row)}, {day[row]}: {price[row]:g} among prices near {usual:g}" for row, usual in typos),
     )
-    tomorrow = np.datetime64("today") + 1  # a day's grace for time zones
-    report.doubts.add_rows("prices dated in the future", day > tomorrow, lambda row: f"{name(row)}, {day[row]}")
     lengths = np.bincount(series)
     lengths = lengths[lengths > 0]
     ends = lengths.cumsum() - 1

@@ -15,16 +15,17 @@ from fedchronos.kinds import LOADS, PRICES, Kind
 from fedchronos.reading import limits
 from fedchronos.reading.daily import Origin, daily_prices
 from fedchronos.reading.dates import ORDERS, file_order
-from fedchronos.reading.formats import read_sheets
+from fedchronos.reading.formats import read_files
 from fedchronos.reading.headings import Layout, require_mapped
 from fedchronos.reading.meters.reader import hourly_loads
-from fedchronos.reading.names import KEYS
+from fedchronos.reading.meters.rows import read_readings
+from fedchronos.reading.names import KEYS, building_key
 from fedchronos.reading.options import CONTENTS, ReadOptions
 from fedchronos.reading.records import read_frame
 from fedchronos.reading.report import Report
 from fedchronos.reading.rows import Vocabulary, read_rows
 from fedchronos.reading.sheet import Sheet
-from fedchronos.reading.sources import contents, price_files
+from fedchronos.reading.sources import content_of, price_files
 
 Source: TypeAlias = Path | str | pd.DataFrame
 
@@ -53,10 +54,7 @@ def read_series(sources: Sequence[Source], options: ReadOptions = _DEFAULTS) -> 
     kind = first[0][0].layout.kind if first else PRICES
     remedy = f"{first[0][0].name if first else ''} holds {CONTENTS[kind.name]}, and the two cannot be read together"
     files = _all_of(kind, chain(_emptying(first), files), options, remedy)
-    if kind is LOADS:
-        report.rows_are = "meter readings"
-        return hourly_loads(files, options, report), report
-    return _prices(files, options, report), report
+    return (_loads if kind is LOADS else _prices)(files, options, report), report
 
 
 def _emptying(files: list[list[Sheet]]) -> Iterator[list[Sheet]]:
@@ -74,10 +72,13 @@ def _all_of(kind: Kind, files: Iterable[list[Sheet]], options: ReadOptions, reme
         yield sheets
 
 
-def _prices(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) -> pd.DataFrame:
+def price_rows(
+    files: Iterable[list[Sheet]], options: ReadOptions, report: Report
+) -> tuple[pd.DataFrame, np.ndarray, list[Origin]]:
+    """Return the rows of all sheets, the names that their numbers stand for, and where each sheet is from."""
     vocabulary = Vocabulary()
     parts: list[dict[str, np.ndarray]] = []
-    origins, layouts = [], []
+    origins = []
     for sheets in files:
         limits.require_within(report.rows + sum(map(len, sheets)), limits.MAX_ROWS, "rows in all", sheets[0].name)
         order = file_order(sheets, options.dates, report)
@@ -87,15 +88,33 @@ def _prices(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) 
             parts.append(rows | {"sheet": np.full(count, len(parts), np.int32)})
             is_named = {"market", "commodity"} <= sheet.layout.roles.keys()
             origins.append(Origin(sheet.name, is_unnamed_tab=len(sheets) > 1 and not is_named))
-            layouts.append(sheet.layout)
             report.rows += count
             report.files.append(f"{sheet.name}: {count:,}, from {sheet.layout.heading('price')!r}{ORDERS[order]}")
     if not report.rows:
         where = ", ".join(origin.name for origin in origins[:3]) or "the files given"
-        raise FedChronosError("\n".join([f"there are no prices in {where}", *report.dropped.lines()]))
-    prices = daily_prices(_joined(parts), vocabulary.names(), origins, report)
-    _check_options_applied(options, layouts, prices, report)
+        raise FedChronosError("\n".join([f"there are no prices in {where}", *report.losses()]))
+    return _joined(parts), vocabulary.names(), origins
+
+
+def _prices(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) -> pd.DataFrame:
+    layouts: list[Layout] = []
+    prices = daily_prices(*price_rows(_noting(files, layouts), options, report), report)
+    check_options_applied(options, layouts, prices, report)
     return prices
+
+
+def _loads(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) -> pd.DataFrame:
+    layouts: list[Layout] = []
+    report.rows_are = "meter readings"
+    loads = hourly_loads((read_readings(sheets, options, report) for sheets in _noting(files, layouts)), report)
+    check_options_applied(options, layouts, loads, report)
+    return loads
+
+
+def _noting(files: Iterable[list[Sheet]], layouts: list[Layout]) -> Iterator[list[Sheet]]:
+    for sheets in files:
+        layouts += [sheet.layout for sheet in sheets]
+        yield sheets
 
 
 def _files(sources: Sequence[Source], options: ReadOptions, report: Report) -> Iterator[list[Sheet]]:
@@ -111,8 +130,7 @@ def _files(sources: Sequence[Source], options: ReadOptions, report: Report) -> I
             if isinstance(file, pd.DataFrame):
                 yield [read_frame(f"data frame {number}", file, options.columns)]
             else:
-                for name, content in contents(file, warn):
-                    yield read_sheets(name, content, options, warn)
+                yield from read_files(str(file), content_of(file), options, warn)
 
 
 def _joined(parts: list[dict[str, np.ndarray]]) -> pd.DataFrame:
@@ -120,10 +138,16 @@ def _joined(parts: list[dict[str, np.ndarray]]) -> pd.DataFrame:
     return pd.DataFrame({key: np.concatenate([part.pop(key) for part in parts]) for key in list(parts[0])}, copy=False)
 
 
-def _check_options_applied(options: ReadOptions, layouts: list[Layout], prices: pd.DataFrame, report: Report) -> None:
+def check_options_applied(options: ReadOptions, layouts: list[Layout], rows: pd.DataFrame, report: Report) -> None:
     require_mapped(options.columns, layouts)
     for role, plural in (("market", "markets"), ("commodity", "commodities"), ("state", "states")):
         name, key = getattr(options, role), KEYS[role]
         is_idle = name and all(role in layout.roles for layout in layouts)
-        if is_idle and {key(other) for other in prices[role].unique()} != {key(name)}:
+        if is_idle and {key(other) for other in rows[role].unique()} != {key(name)}:
             report.warnings.append(f"--{role} applies only to files that name no {role}. To select, use --{plural}")
+    for role in ("site", "building"):
+        if (name := getattr(options, role)) and building_key(name) not in map(building_key, rows[role].unique()):
+            raise FedChronosError(
+                f"--{role} applies only to files that name no {role}. To select, use --{role}s"
+                + "; to read one column as that building, give --columns kwh=HEADING" * (role == "building")
+            )

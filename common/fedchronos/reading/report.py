@@ -27,6 +27,9 @@ class Findings:
         rows = np.flatnonzero(mask)
         self.add(reason, len(rows), (describe(int(row)) for row in rows))
 
+    def sentences(self, verb: str) -> list[str]:
+        return [f"{verb} {count:,} {why}: {'; '.join(self.examples[why])}" for why, count in self.counts.items()]
+
     def lines(self) -> list[str]:
         lines = []
         for reason, count in self.counts.items():
@@ -44,8 +47,23 @@ class Report:
     summary: str = ""
     merged: Findings = field(default_factory=Findings)
     dropped: Findings = field(default_factory=Findings)
+    set_aside: Findings = field(default_factory=Findings)  # rows whose date cannot be right
+    inferred: Findings = field(default_factory=Findings)  # units that no file states
     doubts: Findings = field(default_factory=Findings)
     warnings: list[str] = field(default_factory=list)  # every command shows these, not only prepare
+    date_orders: set[str] = field(default_factory=set)  # of the files in which it made a difference
+
+    def notices(self) -> list[str]:
+        """Return what a user must hear, whatever the files were read for."""
+        named = [*self.set_aside.sentences("Set aside"), *self.inferred.sentences("Read")]
+        dropped = [
+            f"Left out {count:,} {reason} (fedchronos prepare shows examples)"
+            for reason, count in self.dropped.counts.items()
+        ]
+        return [printable(notice) for notice in (*self.warnings, *named, *dropped)]
+
+    def losses(self) -> list[str]:
+        return [*self.set_aside.lines(), *self.dropped.lines()]
 
     def __str__(self) -> str:
         files = [f"  {line}" for line in self.files[:_FILES_LISTED]]
@@ -55,9 +73,14 @@ class Report:
             f"Read {self.rows:,} {self.rows_are}": files,
             "Merged": self.merged.lines(),
             "Dropped": self.dropped.lines(),
-            "Kept, but worth a look": self.doubts.lines(),
+            "Set aside": self.set_aside.lines(),
+            "Kept, but worth a look": [*self.inferred.lines(), *self.doubts.lines()],
             "Warnings": [f"  {warning}" for warning in self.warnings],
         }
         text = "\n\n".join([*("\n".join([head, *lines]) for head, lines in sections.items() if lines), self.summary])
-        # Cells are quoted here, and their control characters must not reach a terminal.
-        return text.translate(dict.fromkeys([*range(10), *range(11, 32), *range(127, 160)], " "))
+        return printable(text)
+
+
+def printable(text: str) -> str:
+    """Blank the control characters of quoted cells, which must not reach a terminal."""
+    return text.translate(dict.fromkeys([*range(10), *range(11, 32), *range(127, 160)], " "))

@@ -18,8 +18,9 @@ from fedchronos.reading.units import canonical_unit, split_unit, unit_in_title
 from fedchronos.tables import unescape_formula
 
 NAME_ROLES = ("state", "district", "market", "commodity", "variety", "grade")
-# A modal price with no unit is Agmarknet's, per quintal. It is kept apart from a stated unit until units are compared.
-PRESUMED_QUINTAL = "presumed"
+# Until a series' units are compared, those that no file states are marked: a modal price with none is presumed to be
+# Agmarknet's, per quintal, and one from --unit begins with TOLD.
+PRESUMED_QUINTAL, TOLD = "presumed", "told "
 
 _BREAKS = re.compile(r"\s*(?:[^\S ]|[\x00-\x1f\x7f-\x9f\ud800-\udfff])\s*")  # all but plain spaces
 _STATE_IN_TITLE = re.compile(r"Modal Price from ([^,\[\]<>]+),[^\[\]]*\[")
@@ -59,9 +60,9 @@ def read_rows(
     rows["price"] = price = numbers.read_numbers(sheet)
     priced = (price > 0) & (price != numbers.UNREADABLE) & ~summary
     refuse(sheet, "price", (price == numbers.UNREADABLE) & (day >= 0) & ~summary, "is not a number")
-    refuse_bad_days(sheet, day, priced)
+    future = check_days(sheet, day, priced, report)
 
-    kept = ~blank_throughout(written.columns.values(), ~priced)
+    kept = ~blank_throughout(written.columns.values(), ~priced) & ~future
     for reason, faulty in (
         ("rows of totals or averages", summary),
         ("rows with a zero or negative price", price <= 0),
@@ -110,7 +111,8 @@ def read_names(sheet: Sheet, role: str, options: ReadOptions, vocabulary: Vocabu
 def _units(sheet: Sheet, kept: np.ndarray, options: ReadOptions, vocabulary: Vocabulary) -> np.ndarray:
     layout = sheet.layout
     in_heading = split_unit(layout.heading("price"))[1]
-    otherwise = in_heading or unit_in_title(sheet.title) or canonical_unit(options.unit or "")
+    told = canonical_unit(options.unit or "")
+    otherwise = in_heading or unit_in_title(sheet.title) or (TOLD + told if told else "")
     otherwise = otherwise or (PRESUMED_QUINTAL if layout.is_modal else "")
     if "unit" not in layout.roles:
         return np.full(len(sheet), vocabulary.number(otherwise), np.int32)
@@ -123,10 +125,13 @@ def _units(sheet: Sheet, kept: np.ndarray, options: ReadOptions, vocabulary: Voc
     return units
 
 
-def refuse_bad_days(sheet: Sheet, day: np.ndarray, used: np.ndarray) -> None:
+def check_days(sheet: Sheet, day: np.ndarray, used: np.ndarray, report: Report) -> np.ndarray:
+    """Refuse the ``used`` rows whose date is garbled, and return those that are set aside as dated in the future."""
     refuse(sheet, "date", used & (day == dates.UNREADABLE), "is not a date that can be read, such as 2024-01-31")
-    years = f"is outside {limits.FIRST_YEAR} to {limits.last_year()}; the year may be mistyped"
-    refuse(sheet, "date", used & (day == dates.IMPLAUSIBLE), years)
+    refuse(sheet, "date", used & (day == dates.TOO_EARLY), f"is before {limits.FIRST_YEAR}; the year may be mistyped")
+    future = used & (day == dates.FUTURE)
+    report.set_aside.add_rows("rows dated in the future", future, sheet.quote)
+    return future
 
 
 def refuse(sheet: Sheet, role: str, faulty: np.ndarray, complaint: str) -> None:

@@ -1,14 +1,17 @@
 """Choosing among the series that were read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
+import numpy as np
 import pandas as pd
 
 from fedchronos.errors import FedChronosError
 from fedchronos.kinds import LOADS, kind_of
 from fedchronos.reading.names import KEYS, building_key
 from fedchronos.reading.options import refuse_foreign
+
+COLUMNS = {"states": "state", "markets": "market", "commodities": "commodity", "sites": "site", "buildings": "building"}
 
 
 def select(
@@ -45,6 +48,21 @@ def select(
         best = ranked.size().reset_index(drop=True).sort_values(ascending=False, kind="stable").index[:top]
         chosen = chosen[ranked.ngroup().isin(best)]
     return chosen.reset_index(drop=True)
+
+
+def selected_rows(rows: pd.DataFrame, selection: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Keep the named series of an extract, whose names are still as its file spells them."""
+    kept = np.ones(len(rows), bool)
+    for selector, names in selection.items():
+        if (column := COLUMNS[selector]) not in rows:
+            refuse_foreign(kind_of(rows), [selector])
+        key = KEYS.get(column, building_key)
+        spellings = [rows[column]]
+        if column == "market":  # namesakes are told apart by their districts
+            spellings.append(rows["market"] + " (" + rows["district"] + ")")
+        wanted = {*map(key, names), ""}  # a file that names no state is not about another
+        kept &= np.any([own.isin([name for name in own.unique() if key(name) in wanted]) for own in spellings], axis=0)
+    return rows[kept].reset_index(drop=True)
 
 
 def _spellings(prices: pd.DataFrame, column: str, wanted: Sequence[str]) -> list[str]:

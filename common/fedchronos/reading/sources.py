@@ -42,14 +42,17 @@ def price_files(path: Path, warn: Warn = lambda _: None) -> list[Path]:
     return [path / name for name in _members(str(path), names, warn)]
 
 
-def contents(path: Path, warn: Warn) -> Iterator[tuple[str, bytes]]:
-    """The name and bytes of each plain file that ``path`` is or holds."""
+def content_of(path: Path) -> bytes:
     limits.require_within(path.stat().st_size, limits.MAX_BYTES, "bytes", path)
-    content = path.read_bytes()
+    return path.read_bytes()
+
+
+def unpacked(name: str, content: bytes, warn: Warn) -> Iterator[tuple[str, bytes]]:
+    """The name and bytes of each plain file that a file is or holds."""
     try:
-        yield from _unpack(str(path), content, warn, depth=0)
+        yield from _unpack(name, content, warn, depth=0)
     except _DAMAGE as error:
-        raise FedChronosError(f"{path} cannot be unpacked; it may be damaged or cut short ({error})") from None
+        raise FedChronosError(f"{name} cannot be unpacked; it may be damaged or cut short ({error})") from None
 
 
 def _unpack(name: str, content: bytes, warn: Warn, depth: int) -> Iterator[tuple[str, bytes]]:
@@ -83,7 +86,7 @@ def _bounded(name: str, stream: Any) -> bytes:
 
 def _members(container: str, names: list[str], warn: Warn) -> list[str]:
     visible = [name for name in names if not any(part.startswith((".", "~$")) for part in PurePath(name).parts)]
-    wanted = [name for name in visible if PurePath(name).suffix.lower() in _SUFFIXES]
+    wanted = [name for name in visible if is_data_file(name)]
     # Beside other files a .txt is a note. Alone it is the data, as in UCI Electricity's archive.
     wanted = wanted or [name for name in visible if PurePath(name).suffix.lower() == ".txt"]
     if not wanted:
@@ -93,10 +96,14 @@ def _members(container: str, names: list[str], warn: Warn) -> list[str]:
     limits.require_within(len(wanted), limits.MAX_FILES, "files", container)
     if others := sorted(set(visible) - set(wanted)):
         warn(f"{container}: passed over {len(others):,} of its files, of other types, such as {', '.join(others[:3])}")
-    return sorted(wanted, key=_natural_order)
+    return sorted(wanted, key=natural_order)
 
 
-def _natural_order(name: str) -> tuple[list[str], str]:
+def is_data_file(name: str) -> bool:
+    return PurePath(name).suffix.lower() in _SUFFIXES
+
+
+def natural_order(name: str) -> tuple[list[str], str]:
     """A browser's "report.csv", "report (2).csv" and "report (10).csv" keep the order in which it saved them."""
     stem = str(PurePath(name).with_suffix("")).casefold()
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", stem)], name

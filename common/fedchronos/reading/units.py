@@ -2,7 +2,7 @@
 
 import re
 
-QUINTAL = "Rs/quintal"
+QUINTAL, KILOGRAM = "Rs/quintal", "Rs/kg"
 CURRENCY = r"(?:₹|(?<![a-z])(?:rupees?|rs|inr)(?![a-z])\.?|रु\.?)"
 
 _MEASURES = {

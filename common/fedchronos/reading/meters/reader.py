@@ -9,16 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from fedchronos.errors import FedChronosError
-from fedchronos.reading import limits
-from fedchronos.reading.headings import require_mapped
 from fedchronos.reading.meters.hours import hourly
 from fedchronos.reading.meters.intervals import Intervals, NotIntervalData, daily_steps, intervals_of
-from fedchronos.reading.meters.rows import Readings, read_file
+from fedchronos.reading.meters.rows import Readings
 from fedchronos.reading.meters.stamps import HOUR
 from fedchronos.reading.names import building_key
-from fedchronos.reading.options import ReadOptions
 from fedchronos.reading.report import Report
-from fedchronos.reading.sheet import Sheet
+from fedchronos.reading.strays import without_strays
 
 Hours = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]  # site and building -> starts and kWh
 _MOST_UNUSABLE = 0.05  # of a file's buildings: a few odd meters must not make a large collection unreadable
@@ -31,15 +28,10 @@ class _Building:
     parts: list[Intervals] = field(default_factory=list)
 
 
-def hourly_loads(files: Iterable[list[Sheet]], options: ReadOptions, report: Report) -> pd.DataFrame:
+def hourly_loads(files: Iterable[list[Readings]], report: Report) -> pd.DataFrame:
     buildings: defaultdict[tuple[str, str], _Building] = defaultdict(_Building)
     sites: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    layouts = []
-    for sheets in files:
-        layouts += [sheet.layout for sheet in sheets]
-        file = list(read_file(sheets, options, report))
-        limits.require_within(report.rows, limits.MAX_READINGS, "readings in all", sheets[0].name)
-        sheets.clear()  # the cells take more memory than the hours made of them
+    for file in files:
         usual_step, unusable = _usual_step(file), 0
         for readings in file:
             site = building_key(readings.site)
@@ -52,7 +44,6 @@ def hourly_loads(files: Iterable[list[Sheet]], options: ReadOptions, report: Rep
                     raise
                 report.warnings.append(f"{readings.building} is left out. {fault}")
         file.clear()
-    require_mapped(options.columns, layouts)
     hours: Hours = {}
     for (site, _), building in buildings.items():
         if not building.parts:
@@ -64,13 +55,7 @@ def hourly_loads(files: Iterable[list[Sheet]], options: ReadOptions, report: Rep
             hours[_commonest(sites[site]), name] = starts, kwh
     if not hours:
         where = ", ".join(line.rpartition(": ")[0] for line in report.files[:3])
-        raise FedChronosError("\n".join([f"there are no hours of meter data in {where}", *report.dropped.lines()]))
-    for at, role in enumerate(("site", "building")):
-        if (name := getattr(options, role)) and building_key(name) not in {series[at] for series in buildings}:
-            raise FedChronosError(
-                f"--{role} applies only to files that name no {role}. To select, use --{role}s"
-                + "; to read one column as that building, give --columns kwh=HEADING" * (role == "building")
-            )
+        raise FedChronosError("\n".join([f"there are no hours of meter data in {where}", *report.losses()]))
     return _table(dict(sorted(hours.items())), report)
 
 
@@ -101,14 +86,15 @@ def _table(hours: Hours, report: Report) -> pd.DataFrame:
     sites, buildings = zip(*hours, strict=True)
     starts, kwh = map(np.concatenate, zip(*hours.values(), strict=True))
     timestamps = np.multiply(starts, 1_000_000, out=starts).view("datetime64[us]")
-    first, last = (f"{pd.Timestamp(moment):%Y-%m-%d %H:%M}" for moment in (timestamps.min(), timestamps.max()))
+    names = {"site": _repeated(sites, lengths), "building": _repeated(buildings, lengths)}
+    loads = without_strays(pd.DataFrame(names | {"timestamp": timestamps, "kwh": kwh}, copy=False), report)
+    first, last = (f"{moment:%Y-%m-%d %H:%M}" for moment in (loads["timestamp"].min(), loads["timestamp"].max()))
     report.doubts.add("buildings with negative readings, kept as export", *_among(hours, lambda kwh: kwh.min() < 0))
     report.doubts.add("buildings whose readings are all zero", *_among(hours, lambda kwh: not kwh.any()))
     named = len(set(sites) - {""})
     at_sites = f" at {named:,} site{'s' * (named != 1)}" if named else ""
     report.summary = f"{len(hours):,} building{'s' * (len(hours) != 1)}{at_sites}, {first} to {last}, in kWh per hour"
-    names = {"site": _repeated(sites, lengths), "building": _repeated(buildings, lengths)}
-    return pd.DataFrame(names | {"timestamp": timestamps, "kwh": kwh}, copy=False)
+    return loads.reset_index(drop=True)
 
 
 def _repeated(names: Iterable[str], lengths: list[int]) -> pd.Series:

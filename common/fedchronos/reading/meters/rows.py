@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fedchronos.errors import FedChronosError
-from fedchronos.reading import dates
+from fedchronos.reading import dates, limits
 from fedchronos.reading.blanks import says_total
 from fedchronos.reading.meters import published
 from fedchronos.reading.meters.figures import read_figures
@@ -17,7 +17,7 @@ from fedchronos.reading.meters.units import KW, KWH, Unit, split_unit, unit_in_t
 from fedchronos.reading.names import building_key
 from fedchronos.reading.options import ReadOptions
 from fedchronos.reading.report import Report
-from fedchronos.reading.rows import Vocabulary, clean_name, read_names, refuse, refuse_bad_days
+from fedchronos.reading.rows import Vocabulary, check_days, clean_name, read_names, refuse
 from fedchronos.reading.sheet import Sheet
 from fedchronos.tables import unescape_formula
 
@@ -36,11 +36,16 @@ class Readings:
     offsets: set[float]  # from UTC, in seconds, as far as the sheet gives them
 
 
-def read_file(sheets: list[Sheet], options: ReadOptions, report: Report) -> Iterator[Readings]:
+def read_readings(sheets: list[Sheet], options: ReadOptions, report: Report) -> list[Readings]:
+    """Read the sheets of one file, and empty their list: the cells take more memory than the hours made of them."""
     timings = [split_stamps(sheet) for sheet in sheets]
     order = dates.file_order([timing.dated for timing in timings], options.dates, report)
+    readings: list[Readings] = []
     for sheet, timing in zip(sheets, timings, strict=True):
-        yield from _read_sheet(replace(sheet, layout=timing.dated.layout), timing, order, options, report)
+        readings += _read_sheet(replace(sheet, layout=timing.dated.layout), timing, order, options, report)
+    limits.require_within(report.rows, limits.MAX_READINGS, "readings in all", sheets[0].name)
+    sheets.clear()
+    return readings
 
 
 def _read_sheet(
@@ -99,7 +104,7 @@ def _times(
                 f"{sheet.where(row)}: the reading {str(sheet.figures[position][row])[:60]!r} under "
                 f"{sheet.layout.headings[position]!r} is not a number. Correct it or leave the cell empty"
             )
-    refuse_bad_days(sheet, days, has_reading)
+    has_reading &= ~check_days(sheet, days, has_reading, report)
     is_dated = has_reading & (days >= 0)
     role = "time" if "time" in sheet.layout.roles else "date"
     refuse(
