@@ -23,11 +23,11 @@ def train(message: Message, context: Context) -> Message:
     from fedchronos_client.home import SiteHome
     from fedchronos_client.ledger import Ledger
     from fedchronos_client.policy import Policy
-    from fedchronos_client.prices import read_site_prices
     from fedchronos_client.site import Model, Site
+    from fedchronos_client.stores.series import SeriesStore
 
     home = SiteHome(Path("/cold"))
     prior, policy, key = Prior.read(home.prior), read_record(Policy, home.policy), MaskKey.read(home.mask_key)
     model = Model(prior, load_backbone(prior.base_model(str(home.model)), training=True))
-    site = Site("cold", read_site_prices(home), model, policy, Ledger(home.folder), key)
+    site = Site("cold", SeriesStore(home).holdings().required(), model, policy, Ledger(home.folder), key)
     return reply_to(message, site.train(*read_request(message)))

@@ -7,7 +7,7 @@ building loads instead, except where a function says otherwise.
 import logging
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -26,10 +26,11 @@ from fedchronos.models.backbone import choose_device
 from fedchronos.models.source import DEFAULT_MODEL, TTM, find_model
 from fedchronos.prior import PriorCard
 from fedchronos.reading import ReadOptions, read_series
+from fedchronos.reading.strays import last_regular_day
 from fedchronos.runs import RUN_FILE, Run, RunRecord
 from fedchronos.settings import PretrainSettings, TrainSettings
 from fedchronos.simulated import simulation_notice
-from fedchronos.sites import each_building_alone
+from fedchronos.sites import each_building_alone, split_sites
 from fedchronos.starting import open_forecaster, start_run
 from fedchronos.storage import creating, require_vacant
 from fedchronos.timeline import last_step, span
@@ -56,8 +57,8 @@ def prepare(prices: Prices, **options: Any) -> pd.DataFrame:
     given = [prices] if isinstance(prices, pd.DataFrame | str | PathLike) else prices
     sources = [one if isinstance(one, pd.DataFrame) else Path(one) for one in given]
     table, found = read_series(sources, ReadOptions(**options))
-    for warning in found.warnings:
-        log.warning("%s", warning)
+    for notice in found.notices():
+        log.warning("%s", notice)
     return table
 
 
@@ -135,7 +136,13 @@ def _require_history(table: pd.DataFrame, settings: TrainSettings) -> None:
     """Refuse files from which no site could learn: a private run would hide that, and spend its budget on noise."""
     kind = kind_of(table)
     least = LEAST_EARLIER_REPORTS[kind.name] + 2
-    if not (up_to(table, settings.trained_until).groupby(kind.names, observed=True).size() >= least).any():
+
+    def can_learn(own: pd.DataFrame) -> bool:
+        last_day = settings.until if settings.preset else last_regular_day(own)
+        taught = up_to(own, last_day - timedelta(settings.held_back_days))
+        return bool((taught.groupby(kind.names, observed=True).size() >= least).any())
+
+    if not any(map(can_learn, split_sites(table).values())):
         raise FedChronosError(
             f"too little history to train: no series has {least} {kind.report}s before the last "
             f"{settings.held_back_days} days, which are held back. `fedchronos forecast` works without training"
@@ -183,7 +190,8 @@ def forecast(
     if html and kind is LOADS:
         raise FedChronosError("--html writes a price board, and these files hold building loads")
     steps = _origins(origins, kind)
-    steps = steps if len(steps) else np.array(span(table)[1:])
+    today = prices.today if isinstance(prices, Checked) and prices.today else span(table)[1]
+    steps = steps if len(steps) else np.array([today])
     forecaster = _forecaster(run, model, device, kind)
     forecasts = forecaster.forecast(table, steps, horizon).table()
     if html:

@@ -25,6 +25,7 @@ class Checked:
     """A table that the reader has just returned, and that the API need not read again."""
 
     table: pd.DataFrame
+    today: int | None = None  # the files' last step, which a selection of their series does not move
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -77,11 +78,18 @@ def read_with_report(args: argparse.Namespace) -> tuple[pd.DataFrame, Report]:
 
 def read_inputs(args: argparse.Namespace) -> pd.DataFrame:
     table, report = read_with_report(args)
-    for warning in report.warnings:
-        print(f"fedchronos: warning: {warning}", file=sys.stderr)
-    for reason, count in report.dropped.counts.items():
-        print(f"Left out {count:,} {reason} (fedchronos prepare shows examples)", file=sys.stderr)
+    for notice in report.notices():
+        print(f"fedchronos: warning: {notice}", file=sys.stderr)
     return table
+
+
+def require_files(args: argparse.Namespace, *options: str) -> None:
+    """Refuse, before any work is done, outputs that could not be written as files."""
+    for option, path in ((option, path) for option in options if (path := vars(args)[option])):
+        if path.is_dir():
+            raise FedChronosError(f"--{option} {path} is a folder. Name a file in it")
+        if blocking := next((parent for parent in path.parents if parent.is_file()), None):
+            raise FedChronosError(f"--{option} {path} cannot be written, since {blocking} is a file")
 
 
 def refuse_harmful_outputs(args: argparse.Namespace) -> None:
@@ -115,7 +123,11 @@ def apply_selection(table: pd.DataFrame, args: argparse.Namespace) -> pd.DataFra
 
 
 def read_selected(args: argparse.Namespace) -> Checked:
-    return Checked(apply_selection(read_inputs(args), args))
+    from fedchronos.kinds import kind_of
+
+    kind = kind_of(table := read_inputs(args))
+    today = table[kind.time].max().to_datetime64().astype(f"datetime64[{kind.step}]").astype(int)
+    return Checked(apply_selection(table, args), int(today))
 
 
 def read_further(args: argparse.Namespace, files: list[Path] | None) -> Checked | None:

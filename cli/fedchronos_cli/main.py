@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from fedchronos.errors import FedChronosError
+from fedchronos.errors import OUT_OF_MEMORY, FedChronosError, is_out_of_memory
 from fedchronos.progress import show_progress
 
 COMMANDS = (
@@ -57,6 +57,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.command(args)
     except (FedChronosError, OSError) as error:
         print(f"fedchronos: error: {error}", file=sys.stderr)
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"fedchronos: error: {OUT_OF_MEMORY}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fedchronos: interrupted", file=sys.stderr)

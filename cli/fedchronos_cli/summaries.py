@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedchronos.evaluation import METRICS, Backtest, naive_prefix
 from fedchronos.kinds import LOADS, PRICES
+from fedchronos.privacy.accounting import epsilon_against_other_data, release_cost
 from fedchronos.runs import RunRecord
 
 
@@ -22,7 +23,11 @@ def describe_privacy(record: RunRecord) -> str:
     total = f"epsilon {rounded_up(spent.epsilon)} at delta {spent.delta:g} over {spent.releases} releases"
     if spent.mechanism == "paper":
         return f"The paper's noise: epsilon {spent.epsilon_per_round:g} a round, which composes to {total}."
-    return f"Privacy spent: {total}, of the {record.settings.epsilon:g} allowed."
+    swapped = epsilon_against_other_data(spent.releases * release_cost(spent.noise_multiplier), delta=spent.delta)
+    return (
+        f"Privacy spent: {total}, of the {record.settings.epsilon:g} allowed. That compares a site's data with none; "
+        f"against other data in their place, epsilon is {rounded_up(swapped)}."
+    )
 
 
 def describe_run(record: RunRecord, folder: Path) -> str:

@@ -1,5 +1,6 @@
 """The ClientApp of a deployment. Flower starts it anew for every message, so it only passes messages to the worker."""
 
+import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -19,14 +20,15 @@ def relay(message: Message, context: Context) -> Message:
     kind: Any = message.metadata.message_type.rpartition(".")[2]
     try:
         terms, adapter = (read_delivery if kind == DELIVER else read_request)(message)
-        call = Call(kind=kind, terms=terms, adapter=adapter.astype("<f4").tobytes())
+        name = json.loads(str(context.run_config.get("task") or "{}")).get("run", "")
+        call = Call(kind=kind, terms=terms, adapter=adapter.astype("<f4").tobytes(), run_name=name)
         answer = ask(Path(str(context.node_config["socket"])), call.model_dump_json().encode(), message.metadata.ttl)
         return reply_to(message, answer.unpacked())
     except RefusedError as error:
         return reply_to(message, error.refusal)
     except (OSError, ValueError) as error:
         log.error("The worker did not answer: %s", error)
-        return reply_to(message, Refusal.SITE_FAULT)
+        return reply_to(message, Refusal.NO_WORKER)
 
 
 for register in (app.train(), app.evaluate(), app.query(REHEARSE), app.query(DELIVER)):

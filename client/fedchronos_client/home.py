@@ -67,6 +67,14 @@ class SiteHome:
         return self.folder / "prices.json"
 
     @property
+    def imports(self) -> Path:
+        return self.folder / "imports"
+
+    @property
+    def import_index(self) -> Path:
+        return self.imports / "index.json"
+
+    @property
     def adapters(self) -> Path:
         return self.folder / "adapters"
 

@@ -4,9 +4,12 @@ SQLite commits to both files as one, and lets only one process write at a time.
 """
 
 import math
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +24,12 @@ FILES = ("ledger.sqlite", "ledger.copy.sqlite")
 LOCK_FILE = "ledger.lock"
 LOST = "lost"  # the run of a charge whose own is not known; it counts against every run
 _WAIT_SECONDS = 60
-_DAMAGE = (sqlite3.Error, UnicodeDecodeError)  # the second, when SQLite quotes a damaged schema in its message
+LEAST_FREE_BYTES = 2**22
+# These say nothing about what a file holds.
+_OUT_OF_REACH = {
+    *(sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR),
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_NOMEM),
+}
 
 
 class Entry(NamedTuple):
@@ -34,6 +42,30 @@ class Entry(NamedTuple):
 class LedgerError(FedChronosError):
     def __init__(self, folder: Path, cause: object) -> None:
         super().__init__(f"the ledger in {folder} cannot be trusted ({cause}): run `fedchronos ledger recover` on it")
+
+
+class LedgerAccessError(FedChronosError):
+    """The ledger may be whole, but cannot be read or written now."""
+
+    def __init__(self, folder: Path, cause: object) -> None:
+        remedy = f"give its files back to their user, as with `sudo chown -R --reference={folder} {folder}`"
+        if "full" in str(cause) or "space" in str(cause) or "I/O" in str(cause):
+            remedy = "make room on its disk"
+        super().__init__(f"the ledger in {folder} cannot be used ({cause}), and is left as it is: {remedy}")
+
+
+@contextmanager
+def _diagnosed(folder: Path) -> Iterator[None]:
+    """Tell damage from a ledger that is merely out of reach."""
+    try:
+        yield
+    except OSError as error:
+        raise LedgerAccessError(folder, error) from error
+    except sqlite3.Error as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the upper bits only refine it
+        raise (LedgerAccessError if code in _OUT_OF_REACH else LedgerError)(folder, error) from error
+    except UnicodeDecodeError as error:  # SQLite quotes a damaged schema in its message
+        raise LedgerError(folder, error) from error
 
 
 def _address(path: Path) -> str:
@@ -89,16 +121,17 @@ class Ledger:
         ledger = cls(folder)
         if any(path.exists() for path in ledger._paths):
             raise FedChronosError(f"{folder} already has a ledger")
-        for path in ledger._paths:
-            _write_copy(path, [])
+        with _diagnosed(folder):
+            for path in ledger._paths:
+                _write_copy(path, [])
         return ledger
 
     @contextmanager
     def _transaction(self) -> Iterator[tuple[sqlite3.Connection, list[Entry]]]:
-        if not all(path.is_file() for path in self._paths):
-            raise LedgerError(self.folder, "a copy is missing")
-        try:
-            with self._lock, closing(_connect(self._paths[0])) as database:
+        with _diagnosed(self.folder), self._lock:
+            if not all(path.is_file() for path in self._paths):
+                raise LedgerError(self.folder, "a copy is missing")
+            with closing(_connect(self._paths[0])) as database:
                 database.execute("ATTACH ? AS spare", (_address(self._paths[1]),))
                 for copy in ("main", "spare"):
                     database.execute(f"PRAGMA {copy}.synchronous = EXTRA")
@@ -109,12 +142,14 @@ class Ledger:
                     raise LedgerError(self.folder, "its two copies differ")
                 yield database, entries
                 database.commit()
-        except _DAMAGE as error:
-            raise LedgerError(self.folder, error) from error
 
     def entries(self) -> list[Entry]:
         with self._transaction() as (_, entries):
             return entries
+
+    def require_room(self) -> None:
+        if shutil.disk_usage(self.folder).free < LEAST_FREE_BYTES:
+            raise LedgerAccessError(self.folder, "the disk is full")
 
     def release(
         self, asked: Entry, *, run_budget: float, lifetime_budget: float, make: Callable[[], bytes] | None = None
@@ -134,6 +169,7 @@ class Ledger:
             if in_run + asked.cost > run_budget or ever + asked.cost > lifetime_budget:
                 raise RefusedError(Refusal.OVER_BUDGET)
             if make is None:
+                self.require_room()
                 database.rollback()  # nothing leaves, and even an empty commit of two files waits for the disk
                 return None
             charged = asked._replace(reply=make())
@@ -141,25 +177,41 @@ class Ledger:
                 database.execute(f"INSERT INTO {copy}.releases VALUES (?, ?, ?, ?)", charged)
             return charged.reply
 
+    def _readable_copies(self) -> dict[Path, list[Entry]]:
+        copies, formats = {}, []
+        for path in filter(Path.exists, self._paths):
+            with suppress(LedgerError), _diagnosed(self.folder), closing(_connect(path)) as database:
+                formats.append(_format(database, "main"))
+                copies[path] = _entries(database, "main")
+        _refuse_newer(formats)
+        return copies
+
     def recover(self) -> list[Entry]:
-        """Rebuild both copies from every charge that either still has. With neither, the budget is spent for good."""
-        with self._lock:
-            copies, formats = [], []
-            for path in self._paths:
-                try:
-                    with closing(_connect(path)) as database:
-                        formats.append(_format(database, "main"))
-                        copies.append(_entries(database, "main"))
-                except _DAMAGE:
-                    continue
-            _refuse_newer(formats)
+        """Rebuild both copies from every charge that either still has. With neither, the budget is spent for good.
+
+        A whole ledger is left as it is, and so is one that is out of reach. A damaged copy is kept beside the new one.
+        """
+        with _diagnosed(self.folder), self._lock:
+            with suppress(LedgerError):
+                return self.entries()
+            copies = self._readable_copies()
             merged: dict[bytes, Entry] = {}
-            for entry in (entry for copy in copies or [[Entry(b"", LOST, math.inf, None)]] for entry in copy):
+            for entry in chain(*copies.values()) if copies else [Entry(b"", LOST, math.inf, None)]:
                 other = merged.setdefault(entry.digest, entry)
                 if other != entry:
                     run = entry.run if entry.run == other.run else LOST
                     merged[entry.digest] = Entry(entry.digest, run, max(entry.cost, other.cost), None)
+            for path in self._paths:
+                if path.exists() and path not in copies:
+                    shutil.copy(path, f"{path}.damaged-{datetime.now():%Y%m%d-%H%M%S}")
             # Each new copy holds every charge of both old ones, so a crash between the two loses none.
             for path in self._paths:
                 _write_copy(path, list(merged.values()))
             return list(merged.values())
+
+
+def refusal_for(error: Exception) -> Refusal:
+    """Name a site's failure to the server by a fixed code: its text may hold prices."""
+    if isinstance(error, LedgerAccessError):
+        return Refusal.LEDGER_ACCESS
+    return Refusal.LEDGER if isinstance(error, LedgerError) else Refusal.SITE_FAULT

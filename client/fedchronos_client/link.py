@@ -8,12 +8,12 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
-from fedchronos.protocol import Delivery, Refusal, Reply, Request
+from fedchronos.protocol import RUN_NAME, Delivery, Refusal, Reply, Request
 from fedchronos.records import Record
 
 LARGEST_CALL = 32 * 2**20
@@ -28,6 +28,7 @@ class Call(_Binary):
     kind: Kind
     terms: Request | Delivery
     adapter: bytes  # little-endian float32
+    run_name: Annotated[str, Field(pattern=f"^({RUN_NAME})?$")] = ""  # as the operator calls it
 
 
 class Answer(_Binary):

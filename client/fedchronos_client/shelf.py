@@ -10,20 +10,27 @@ from filelock import FileLock
 from safetensors.numpy import save
 
 from fedchronos.errors import FedChronosError
+from fedchronos.prior import Prior
 from fedchronos.protocol import Delivery
 from fedchronos.records import Record
 from fedchronos.storage import read_arrays, read_record, write_atomically, write_record
+from fedchronos_client.home import SiteHome
 
 
 class Received(Record):
     delivery: Delivery
+    run_name: str = ""
     state: Literal["waiting", "adopted", "rejected", "rolled back"] = "waiting"
-    error: float | None = None  # on the held-back days, as a share of the last price's
+    error: float | None = None  # of its quantiles on the held-back days, as a share of the naive error
     error_before: float | None = None  # the same for what was in use until then
+
+    @property
+    def name(self) -> str:
+        return self.run_name or self.delivery.run[:8]
 
 
 class Contents(Record):
-    format: int = 1
+    format: int = 2  # 1 had no names of runs
     received: tuple[Received, ...] = ()  # oldest first
 
     def last(self, state: str) -> Received | None:
@@ -35,11 +42,19 @@ class Contents(Record):
 
 
 class Shelf:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.index = folder, folder / "adapters.json"
+    def __init__(self, folder: Path, prior: str) -> None:
+        """Adapters that belong to another ``prior`` than the one of this fingerprint are kept, but never offered."""
+        self.folder, self.index, self._prior = folder, folder / "adapters.json", prior
+
+    @classmethod
+    def of(cls, home: SiteHome) -> "Shelf":
+        return cls(home.adapters, Prior.read(home.prior).fingerprint)
+
+    def _all(self) -> tuple[Received, ...]:
+        return read_record(Contents, self.index).received if self.index.exists() else ()
 
     def contents(self) -> Contents:
-        return read_record(Contents, self.index) if self.index.exists() else Contents()
+        return Contents(received=tuple(entry for entry in self._all() if entry.delivery.prior == self._prior))
 
     def _weights(self, delivery: Delivery) -> Path:
         return self.folder / f"{delivery.run}.safetensors"
@@ -50,7 +65,7 @@ class Shelf:
     @contextmanager
     def _changing(self) -> Iterator[list[Received]]:
         with FileLock(self.folder.with_suffix(".lock")):
-            before = self.contents().received
+            before = self._all()
             entries = list(before)
             yield entries
             write_record(Contents(received=tuple(entries)), self.index)
@@ -58,12 +73,13 @@ class Shelf:
             for unwanted in {entry.delivery for entry in before} - wanted:
                 self._weights(unwanted).unlink(missing_ok=True)
 
-    def receive(self, delivery: Delivery, adapter: np.ndarray) -> None:
+    def receive(self, delivery: Delivery, adapter: np.ndarray, run_name: str) -> None:
         """Keep an adapter for judging, in place of any that still waits. Sending one again undoes no verdict."""
         with self._changing() as entries:
             if all(entry.delivery.run != delivery.run for entry in entries):
                 write_atomically(self._weights(delivery), save({"adapter": adapter}))
-                entries[:] = [*(entry for entry in entries if entry.state != "waiting"), Received(delivery=delivery)]
+                entries[:] = [entry for entry in entries if entry.state != "waiting"]
+                entries.append(Received(delivery=delivery, run_name=run_name))
 
     def replace(self, old: Received, new: Received) -> None:
         """Change an entry, unless another process has changed it first."""

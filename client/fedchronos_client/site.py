@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 
 from fedchronos.cores import in_groups
-from fedchronos.errors import FedChronosError
+from fedchronos.errors import OUT_OF_MEMORY, FedChronosError, is_out_of_memory
 from fedchronos.forecasting.recipes import Batch
 from fedchronos.models.backbone import Backbone
 from fedchronos.prior import Prior
@@ -25,7 +25,7 @@ from fedchronos.simulated import LAST_DAY, rehearsal_table
 from fedchronos.sites import site_id
 from fedchronos.training.course import Course
 from fedchronos.training.trainer import train
-from fedchronos_client.ledger import Entry, Ledger, LedgerError
+from fedchronos_client.ledger import Entry, Ledger, refusal_for
 from fedchronos_client.policy import Policy
 
 Answer = Reply | Refusal
@@ -58,7 +58,8 @@ class Model:
         try:
             train(course.recipe, self.prior.starter, [course.batches(lesson.batch_size, [0])], [lesson.learning_rate])
         except (RuntimeError, MemoryError) as error:
-            raise FedChronosError(f"this machine cannot take a training step with these settings: {error}") from error
+            cause = OUT_OF_MEMORY if is_out_of_memory(error) else error
+            raise FedChronosError(f"this machine cannot take a training step with these settings: {cause}") from error
 
 
 @dataclass(eq=False)
@@ -116,7 +117,7 @@ class Site:
             return error.refusal
         except Exception as error:
             log.error("%s: %s", self.name, error)
-            return Refusal.LEDGER if isinstance(error, LedgerError) else Refusal.SITE_FAULT
+            return refusal_for(error)
 
     def _admit(self, order: _Order) -> None:
         request, prior = order.request, self.model.prior
@@ -220,7 +221,7 @@ def train_sites(sites: Sequence[Site], request: Request, adapter: np.ndarray) ->
         except Exception as error:
             if len(group) > 1:  # one site's failure, or a full GPU, must not change what the others send
                 return [learn([site])[0] for site in group]
-            log.error("%s could not train: %s", group[0].name, error)
+            log.error("%s could not train: %s", group[0].name, OUT_OF_MEMORY if is_out_of_memory(error) else error)
             return [None]
 
     def answer(group: Sequence[Site]) -> list[Future[Answer]]:

@@ -1,6 +1,7 @@
 """A deployed site's worker: it keeps the model warm, answers the SuperNode, and keeps the forecasts fresh."""
 
 import logging
+import math
 import socketserver
 import threading
 import time
@@ -21,26 +22,33 @@ from fedchronos.protocol import DELIVER, PROTOCOL_VERSION, REHEARSE, Delivery, R
 from fedchronos.storage import read_record
 from fedchronos_client.desk import Desk
 from fedchronos_client.home import SiteHome, stamps
-from fedchronos_client.ledger import Entry, Ledger, LedgerError
+from fedchronos_client.ledger import Entry, Ledger, refusal_for
 from fedchronos_client.link import LARGEST_CALL, Answer, Call, short_address
 from fedchronos_client.policy import Policy
-from fedchronos_client.prices import read_site_prices
 from fedchronos_client.site import Model, Site
+from fedchronos_client.stores.series import Holdings, SeriesStore
 
-Publish = Callable[[pd.DataFrame, AnyForecaster], object]
-LOOK_SECONDS, CALL_SECONDS = 1.0, 30
+Publish = Callable[[Holdings, AnyForecaster], object]
+LOOK_SECONDS, CALL_SECONDS, RETRY_SECONDS = 1.0, 30, 30
 NO_PRICES = pd.DataFrame({"date": pd.to_datetime([])})
 log = logging.getLogger(__name__)
 
 
 class Worker:
     def __init__(self, home: SiteHome, publish: Publish) -> None:
-        self.home, self.publish, self.desk = home, publish, Desk(home)
-        # Training has a backbone of its own, so that a round and a forecast never wait for each other.
-        backbone = load_backbone(self.desk.source, self.desk.settings.device, training=True)
-        self.model, self.ledger = Model(self.desk.prior, backbone), Ledger(home.folder)
-        self._site: Site | None = None
+        self.home, self.publish, self.store, self.ledger = home, publish, SeriesStore(home), Ledger(home.folder)
+        self.holdings, self._answering = Holdings(), threading.Lock()
+        self._last_answer: tuple[object, Reply] | None = None
+        self._load_prior()
         self.read_prices()
+
+    def _load_prior(self) -> None:
+        stamp, desk = stamps(self.home.prior), Desk(self.home)
+        # Training has a backbone of its own, so that a round and a forecast never wait for each other.
+        model = Model(desk.prior, load_backbone(desk.source, desk.settings.device, training=True))
+        with self._answering:
+            self._prior_stamp, self.desk, self.model = stamp, desk, model
+            self._site: Site | None = None
 
     @classmethod
     @contextmanager
@@ -54,43 +62,50 @@ class Worker:
             log.info("The worker of %s is ready, and watches %s", worker.desk.settings.name, home.prices)
             yield worker
 
-    def _inputs(self) -> object:
-        return stamps(self.home.prices, self.home.price_settings)
-
-    def read_prices(self) -> None:
-        """Whatever is wrong with the files, the server must see what it always sees: a site that sends a release."""
-        self._read = self._inputs()
+    def read_prices(self) -> bool:
+        """Take in new files, and tell whether that worked. If not, the site goes on with the data that it had."""
         try:
-            self._prices = read_site_prices(self.home)
+            self.holdings = self.store.holdings()
         except Exception as error:
-            self._prices = NO_PRICES
-            log.error("The prices cannot be read, so the forecasts stay as they are: %s", error)
+            log.error("New files could not be taken in: %s", error)
+            return False
+        for notice in self.holdings.notices:
+            log.warning("%s", notice)
+        return True
 
-    def refresh(self) -> None:
-        if self._prices is not NO_PRICES:
-            try:
-                self.publish(self._prices, self.desk.best(self._prices))
-            except Exception as error:
-                log.error("The forecasts could not be refreshed: %s", error)
+    def refresh(self) -> bool:
+        """Publish forecasts from the latest prior and adapter, and tell whether that worked."""
+        try:
+            if stamps(self.home.prior) != self._prior_stamp:
+                self._load_prior()
+            self.publish(self.holdings, self.desk.best(self.holdings.table))
+        except Exception as error:
+            log.error("The forecasts could not be refreshed, and will be tried again: %s", error)
+            return False
+        return True
 
     def _current_site(self) -> Site:
         """Return the site under the policy and key that its owner has set by now."""
-        policy, key, prices = read_record(Policy, self.home.policy), MaskKey.read(self.home.mask_key), self._prices
-        if self._site is None or self._site.prices is not prices:
-            self._site = Site(self.desk.settings.name, prices, self.model, policy, self.ledger, key)
+        policy, key = read_record(Policy, self.home.policy), MaskKey.read(self.home.mask_key)
+        table = NO_PRICES if self.holdings.table is None else self.holdings.table
+        if self._site is None or self._site.prices is not table:
+            self._site = Site(self.desk.settings.name, table, self.model, policy, self.ledger, key)
         self._site.policy, self._site.key = policy, key
         return self._site
 
     def _rehearse(self, request: Request, adapter: np.ndarray) -> None:
-        """Refuse what the policy or the budget would refuse. Nothing is charged, and no price is looked at."""
+        """Refuse a run that the policy or the budget would refuse, or to which the site could add nothing but noise."""
         site = self._current_site()
         site.policy.check(request, site.key.public)
+        if self.holdings.table is None:
+            raise RefusedError(Refusal.NO_DATA)
         if request.release:
             self.ledger.release(
                 Entry(request.digest(adapter), request.run, release_cost(request.release.noise_multiplier), None),
                 run_budget=site.policy.run_cost,
                 lifetime_budget=site.policy.lifetime_cost,
             )
+            self.model.rehearse(request.lesson)
 
     def _handle(self, content: bytes) -> Reply | Refusal:
         try:
@@ -107,24 +122,32 @@ class Worker:
         if isinstance(terms, Delivery):
             if adapter.shape != prior.starter.shape or not np.isfinite(adapter).all():
                 return Refusal.BAD_REQUEST
-            self.desk.shelf.receive(terms, adapter)  # judged later, so that the reply cannot tell the verdict
+            # It is judged later, so that the reply cannot tell the verdict.
+            self.desk.receive(terms, adapter, call.run_name, self.holdings.table)
             return Reply()
         if call.kind == REHEARSE:
             self._rehearse(terms, adapter)
             return Reply()
         site = self._current_site()
-        log.info("Round %d of run %s: asked to %s", terms.round, terms.run[:8], call.kind)
-        return (site.train if call.kind == "train" else site.evaluate)(terms, adapter)
+        log.info("Round %d of run %s: asked to %s", terms.round, call.run_name or terms.run[:8], call.kind)
+        # The server asks a slow site again. The ledger spares it a second training only in a private run.
+        if self._last_answer is None or self._last_answer[0] != (content, site.policy):
+            answer = (site.train if call.kind == "train" else site.evaluate)(terms, adapter)
+            if terms.release or isinstance(answer, Refusal):
+                return answer
+            self._last_answer = (content, site.policy), answer
+        return self._last_answer[1]
 
     def answer(self, content: bytes) -> Answer:
         """Answer any bytes. An exception's text may hold prices, so it stays in the site's log."""
         try:
-            answer = Answer.of(self._handle(content))
+            with self._answering:
+                answer = Answer.of(self._handle(content))
         except RefusedError as error:
             answer = Answer.of(error.refusal)
         except Exception as error:
             log.error("%s", error)
-            answer = Answer.of(Refusal.LEDGER if isinstance(error, LedgerError) else Refusal.SITE_FAULT)
+            answer = Answer.of(refusal_for(error))
         if answer.refusal:
             log.warning("Refused the server: %s", answer.refusal.reason)
         return answer
@@ -156,14 +179,19 @@ class Worker:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         return server
 
+    def _inputs(self) -> tuple[object, ...]:
+        home = self.home
+        return stamps(home.prices), stamps(home.import_index), stamps(self.desk.shelf.index, home.prior)
+
     def watch(self) -> NoReturn:
-        """Refresh the forecasts whenever the price files or the adapters change."""
-        seen, published = self._read, None
+        """Refresh the forecasts whenever the files, the adapters or the prior change, and soon after a failure."""
+        seen, handled, retry_at = self._inputs(), None, math.inf
         while True:
-            if published != (state := (self._read, stamps(self.desk.shelf.index))):
-                published = state
-                self.refresh()
-            time.sleep(LOOK_SECONDS)
             before, seen = seen, self._inputs()
-            if seen == before != self._read:  # a file that is still growing is left until it rests
-                self.read_prices()
+            # A file that is still growing is left until it rests.
+            if seen == before and (seen != handled or time.monotonic() > retry_at):
+                with self.store.lock:  # the worker's own change of the index is no news, but anyone else's is
+                    is_read = self.read_prices()
+                    handled = seen[0], stamps(self.home.import_index), seen[2]
+                retry_at = math.inf if self.refresh() and is_read else time.monotonic() + RETRY_SECONDS
+            time.sleep(LOOK_SECONDS)

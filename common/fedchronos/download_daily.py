@@ -27,6 +27,8 @@ class Appended:
 
 def download_daily(portal: Portal, path: Path, filters: Mapping[str, str]) -> Appended:
     """Add today's prices to ``path``. ``filters`` may name a state, a market and a commodity."""
+    if path.is_dir() or path.suffix.lower() not in ("", ".csv", ".txt"):
+        raise FedChronosError(f"--out {path} must name a CSV file. `fedchronos prepare` makes other formats of it")
     _stored(path, rows=1)  # refuse a wrong file before fetching anything
     fetched: list[list[str]] = []
     try:

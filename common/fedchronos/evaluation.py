@@ -78,14 +78,17 @@ def scores_by(days: pd.DataFrame, keys: list[str], kind: Kind) -> pd.DataFrame:
         scores[f"{who}cv_rmse"] = scores[f"{who}rmse"] / size
     floor = size / 2000  # keeps the ratio of a series that never moved finite
     scores["rel_mae"] = (scores["mae"] + floor) / (scores[f"{naive}mae"] + floor)
-    return scores[[kind.steps, "rel_mae", "coverage_80", *METRICS, *(naive + metric for metric in METRICS)]]
+    scores["rel_pinball"] = (scores["pinball"] + floor) / (scores[f"{naive}pinball"] + floor)
+    return scores[
+        [kind.steps, "rel_mae", "rel_pinball", "coverage_80", *METRICS, *(naive + metric for metric in METRICS)]
+    ]
 
 
 def _averaged(scores: pd.DataFrame, kind: Kind) -> dict[str, float]:
     """Average over series: ratios geometrically, coverage by step, and the rest plainly."""
     averages = scores.mean(numeric_only=True).to_dict() | {
         kind.steps: int(scores[kind.steps].sum()),
-        "rel_mae": float(np.exp(np.log(scores["rel_mae"]).mean())),
+        **{ratio: float(np.exp(np.log(scores[ratio]).mean())) for ratio in ("rel_mae", "rel_pinball")},
         "coverage_80": float(np.average(scores["coverage_80"], weights=scores[kind.steps])),
     }
     if kind is LOADS:

@@ -24,7 +24,8 @@ from fedchronos.storage import read_arrays, read_record, write_atomically, write
 SHIPPED_PRIOR = Path(__file__).with_name("shipped_prior")
 CARD_FILE, ARRAYS_FILE = "prior.json", "prior.safetensors"
 CURVE_SIZE = 10
-FORMAT = 2  # 1 had no kind and no buildings
+FORMAT = 3  # 1 had no kind and no buildings; up to 2, the fingerprint did not cover the context
+USUAL_CONTEXT = 512
 TUNED_MODEL = "model"  # the folder of a base model that the prior brings itself
 
 
@@ -69,7 +70,8 @@ class Prior:
         if self.own_model:
             shutil.copytree(self.own_model, folder / TUNED_MODEL)
         write_atomically(folder / ARRAYS_FILE, self._arrays())
-        write_record(self.card.but(format=FORMAT), folder / CARD_FILE)
+        # A copy keeps its fingerprint, by which runs and policies know it.
+        write_record(self.card.but(format=max(self.card.format, 2)), folder / CARD_FILE)
 
     def _arrays(self) -> bytes:
         return save({"directions": self.directions, **self.head})
@@ -83,6 +85,8 @@ class Prior:
         )
         if card.kind != "prices":
             digest.update(repr((card.kind, sorted((name, str(day)) for name, day in card.buildings.items()))).encode())
+        if card.format >= 3 and card.context != USUAL_CONTEXT:
+            digest.update(repr(card.context).encode())
         for array in (self.starter, self.directions, *(self.head[name] for name in sorted(self.head))):
             digest.update(array.tobytes())
         return digest.hexdigest()

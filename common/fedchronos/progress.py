@@ -17,6 +17,13 @@ def show_progress(handler: logging.Handler | None = None) -> None:
             logger.propagate = False
 
 
+def show_times() -> None:
+    """Put the time before every message, as a service's log needs."""
+    for logger in map(logging.getLogger, PACKAGES):
+        for handler in logger.handlers:
+            handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+
+
 def progress(items: Iterable[Any], label: str) -> Any:
     from tqdm import tqdm
 

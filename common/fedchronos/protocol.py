@@ -24,6 +24,7 @@ BatchSize = Annotated[int, Field(ge=1, le=1024)]
 Context = Annotated[int, Field(ge=16, le=2048)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+RUN_NAME = r"\w[\w.-]{0,63}"
 RunId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
 
@@ -112,7 +113,7 @@ class Reply(NamedTuple):
 
 
 class Refusal(IntEnum):
-    """Why a site sent nothing. No reason depends on its prices, and no other words leave it."""
+    """Why a site sent nothing. No reason depends on what its prices are, and no other words leave it."""
 
     BAD_REQUEST = 100
     OTHER_VERSION = 101
@@ -125,6 +126,9 @@ class Refusal(IntEnum):
     LEDGER = 108
     SITE_FAULT = 109
     BAD_UPDATE = 110
+    LEDGER_ACCESS = 111
+    NO_DATA = 112
+    NO_WORKER = 113
 
     @property
     def reason(self) -> str:
@@ -134,13 +138,20 @@ class Refusal(IntEnum):
 _REASONS = {
     Refusal.BAD_REQUEST: "the request is malformed",
     Refusal.OTHER_VERSION: "the site speaks another version of the protocol: install one release of FedChronos on both",
-    Refusal.OTHER_MODEL: "the site does not accept this model or prior",
-    Refusal.NOT_PRIVATE: "the site's policy allows private releases only",
-    Refusal.COHORT_TOO_SMALL: "the cohort is smaller than the site's policy allows",
-    Refusal.UNKNOWN_COHORT: "the cohort is not part of the roster that the site approved",
-    Refusal.TOO_LITTLE_NOISE: "the request has less noise than the site's policy demands",
-    Refusal.OVER_BUDGET: "the release would pass the site's privacy budget",
+    Refusal.OTHER_MODEL: "the site has another model or prior: it takes the server's with `fedchronos site prior`",
+    Refusal.NOT_PRIVATE: "the site's policy allows private releases only: train without --no-privacy",
+    Refusal.COHORT_TOO_SMALL: "the cohort is smaller than the site's policy allows: resume when more sites are online",
+    Refusal.UNKNOWN_COHORT: "the site has not approved the present roster: send it roster.json for "
+    "`fedchronos site approve`, then resume",
+    Refusal.TOO_LITTLE_NOISE: "the run has less noise than the site's policy demands: train with a smaller --epsilon "
+    "or more --colluders",
+    Refusal.OVER_BUDGET: "the run would pass the site's privacy budget: train with a smaller --epsilon, or resume "
+    "once its owner has raised the budget with `fedchronos site budget`",
     Refusal.LEDGER: "the site's ledger is damaged or missing: its owner can run `fedchronos ledger recover`",
+    Refusal.LEDGER_ACCESS: "the site's disk is full, or its ledger belongs to another user: "
+    "`fedchronos site check` there says which",
+    Refusal.NO_DATA: "the site has no data: its clerk adds some with `fedchronos site import`",
+    Refusal.NO_WORKER: "the site's worker is not running: its clerk starts it with `fedchronos site start`",
     Refusal.SITE_FAULT: "the site failed; its own log has the cause",
     Refusal.BAD_UPDATE: "the site's update was not finite or impossibly large: try a lower learning rate",
 }

@@ -53,18 +53,34 @@ def require_vacant(folder: Path, remedy: str = "choose another --out") -> None:
 
 
 @contextmanager
-def creating(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes ``folder`` once the block has filled it."""
-    require_vacant(folder)
+def _scratch_folder(folder: Path) -> Iterator[Path]:
     if folder.resolve() == Path.cwd():
         raise FedChronosError("the current folder cannot be the output: name a new one inside it")
     scratch = folder.resolve().with_name(f".{uuid.uuid4().hex}.partial")
     scratch.mkdir(parents=True)
     try:
         yield scratch
-        scratch.replace(folder.resolve())
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def creating(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes ``folder`` once the block has filled it."""
+    require_vacant(folder)
+    with _scratch_folder(folder) as scratch:
+        yield scratch
+        scratch.replace(folder.resolve())
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder that takes the place of ``folder``, which is never seen half filled."""
+    with _scratch_folder(folder) as scratch, _scratch_folder(folder) as old:
+        yield scratch
+        if folder.exists():
+            folder.replace(old / folder.name)
+        scratch.replace(folder)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

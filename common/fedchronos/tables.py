@@ -1,4 +1,4 @@
-"""CSV outputs that spreadsheets open safely."""
+"""Tables as files, in the format that their suffix names. Users' text stays text in all of them."""
 
 import csv
 import io
@@ -9,11 +9,57 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from fedchronos.errors import FedChronosError
 from fedchronos.kinds import LOADS
-from fedchronos.storage import replacing
+from fedchronos.progress import progress
+from fedchronos.storage import replacing, write_atomically
 
 # Apostrophes already in front are matched too, so that escaping can always be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_OTHER_FORMATS = {".xls", ".xlsm", ".xlsb", ".ods", ".json", ".html", ".htm", ".pdf", ".tsv", ".feather", ".xml"}
+_OTHER_FORMATS |= {".gz", ".bz2", ".xz", ".zst", ".zip", ".pq", ".pkl"}
+WORKBOOK_ROWS = 2**20 - 1
+
+
+def require_table_suffix(path: Path) -> None:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise FedChronosError(f"{path}: a table can be written as .csv, .xlsx or .parquet, but not as {path.suffix}")
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a workbook, Parquet or, under any other suffix, CSV: whole or not at all."""
+    require_table_suffix(path)
+    if path.suffix.lower() == ".xlsx":
+        _write_workbook(frame, path)
+    elif path.suffix.lower() == ".parquet":
+        with replacing(path) as scratch:
+            frame.to_parquet(scratch, index=False)
+    else:
+        write_csv(frame, path)
+
+
+def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    if len(frame) > WORKBOOK_ROWS:
+        raise FedChronosError(f"{len(frame):,} rows are more than Excel's {WORKBOOK_ROWS:,}: write .csv or .parquet")
+    options = {
+        "constant_memory": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "default_date_format": "yyyy-mm-dd hh:mm" if LOADS.time in frame.columns else "yyyy-mm-dd",
+    }
+    content = io.BytesIO()
+    with Workbook(content, options) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))  # or "{=...}" is a formula
+        sheet.set_column(0, len(frame.columns) - 1, 16)
+        sheet.freeze_panes(1, 0)
+        sheet.write_row(0, 0, list(frame.columns), workbook.add_format({"bold": True}))
+        cells = frame.astype(object).where(frame.notna() & (frame != ""), None)
+        for number, row in enumerate(progress(cells.to_numpy(), "Writing"), 1):
+            sheet.write_row(number, 0, row)
+    write_atomically(path, content.getvalue())
 
 
 def escape_formula(text: str) -> str:

@@ -11,6 +11,8 @@ from flwr.serverapp import Grid
 from fedchronos import protocol
 from fedchronos.errors import FedChronosError
 
+NAMES_LISTED = 40
+
 
 class Member(NamedTuple):
     name: str
@@ -19,13 +21,16 @@ class Member(NamedTuple):
 
 
 def failures(causes: dict[str, str]) -> str:
-    """Say which sites failed and why, naming each cause once."""
+    """Say which sites failed and why, with a line for each cause."""
     by_cause: dict[str, list[str]] = {}
     for name, cause in causes.items():
         by_cause.setdefault(cause, []).append(name)
-    return "; ".join(
-        f"{names[0]}{f' and {len(names) - 1} more' if names[1:] else ''}: {cause}" for cause, names in by_cause.items()
-    )
+    return "".join(f"\n  {_listed(names)}: {cause}" for cause, names in by_cause.items())
+
+
+def _listed(names: list[str]) -> str:
+    others = f" and {len(names) - NAMES_LISTED} more" if names[NAMES_LISTED:] else ""
+    return ", ".join(names[:NAMES_LISTED]) + others
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Cohort:
         unknown = cls(grid, tuple(Member(f"node {node}", "", node) for node in nodes), timeout)
         replies, causes = unknown.exchange(Message(RecordDict(), node, MessageType.QUERY) for node in nodes)
         if causes:
-            raise FedChronosError(failures(causes))
+            raise FedChronosError(f"some sites did not start:{failures(causes)}")
         if set(grid.get_node_ids()) != set(nodes):  # more came online meanwhile
             return cls.gather(grid, expected, timeout)
         cards = {member.node: reply.content.config_records[protocol.CONFIG] for member, reply in replies.items()}

@@ -9,10 +9,11 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedchronos.errors import FedChronosError
-from fedchronos.progress import show_progress
+from fedchronos.progress import show_progress, show_times
 from fedchronos.runs import Run
-from fedchronos_server.cohort import Cohort, Member
-from fedchronos_server.remote import PromptGrid, RemoteFederation, await_sites, deliver, online
+from fedchronos_server.cohort import Cohort, Member, failures
+from fedchronos_server.patient_grid import PatientGrid
+from fedchronos_server.remote import RemoteFederation, await_sites, deliver, online
 from fedchronos_server.task import LOG_FILE, RUNS_VARIABLE, Outcome, Task
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,10 @@ def carry_out(task: Task, run: Run, grid: Any) -> None:
     if run.record.finished:
         run.finish(run.record.finished)
     else:
+        absent = {member.name: "not online" for member in members if member not in cohort.members}
+        Outcome.note(run.folder, left_out=absent)
+        if absent:
+            log.warning("Absent:%s", failures(absent))
         RemoteFederation(run, cohort, grid.lost).train()
     if run.record.adapter_round:
         if not (present := online(grid, members)):
@@ -38,13 +43,12 @@ def carry_out(task: Task, run: Run, grid: Any) -> None:
 def main(grid: Grid, context: Context) -> None:
     task = Task.model_validate_json(str(context.run_config["task"]))
     folder = Path(os.environ[RUNS_VARIABLE], task.run)
-    journal = logging.FileHandler(folder / LOG_FILE, encoding="utf-8")
-    journal.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    show_progress(journal)
+    show_progress(logging.FileHandler(folder / LOG_FILE, encoding="utf-8"))
+    show_times()
     try:
         run = Run.open(folder)
         with run.locked():
-            carry_out(task, run, PromptGrid(grid))
+            carry_out(task, run, PatientGrid(grid))
     except (FedChronosError, OSError) as error:
         log.error("Stopped: %s", error)
         Outcome.note(folder, cause=str(error))

@@ -8,47 +8,17 @@ from typing import Any
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
-from flwr.common.constant import ErrorCode
-from flwr.serverapp import Grid
 
 from fedchronos import protocol
 from fedchronos.errors import FedChronosError
 from fedchronos.protocol import Delivery, Request
 from fedchronos.runs import Run
 from fedchronos_server.cohort import Cohort, Member, failures
+from fedchronos_server.patient_grid import POLL_SECONDS
 from fedchronos_server.rounds import SMALLEST_COHORT, Federation
+from fedchronos_server.task import Outcome
 
-POLL_SECONDS = 0.25
 log = logging.getLogger(__name__)
-
-
-class PromptGrid:
-    """Flower's grid, but it sees a reply at once instead of every 3 s, and lets unanswered messages expire."""
-
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
-        self.lost: set[int] = set()  # nodes that the SuperLink reported gone while they owed a reply
-
-    def get_node_ids(self) -> Iterable[int]:
-        return self._grid.get_node_ids()
-
-    def send_and_receive(self, messages: Iterable[Message], *, timeout: float) -> list[Message]:
-        sent = list(messages)
-        for message in sent:
-            # By default a site that returned within 12 hours would pay for a round that is long over.
-            message.metadata.ttl = timeout + 5
-        deadline = time.monotonic() + timeout
-        waiting = dict(zip(self._grid.push_messages(sent), sent, strict=True))
-        replies = []
-        while waiting and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
-            for reply in self._grid.pull_messages(list(waiting)):
-                if question := waiting.pop(reply.metadata.reply_to_message_id, None):
-                    # The SuperLink reports a lost node under its own number, not the node's.
-                    replies.append(Message(reply.error, reply_to=question) if reply.has_error() else reply)
-        gone = (reply for reply in replies if reply.has_error() and reply.error.code == ErrorCode.NODE_UNAVAILABLE)
-        self.lost.update(reply.metadata.src_node_id for reply in gone)
-        return replies
 
 
 def online(grid: Any, members: Iterable[Member]) -> list[Member]:
@@ -62,12 +32,12 @@ def await_sites(grid: Any, members: Sequence[Member], wait: float) -> list[Membe
         if said != (said := len(present)):
             log.info("%d of %d sites are online; waiting up to %.0f s in all for the rest", said, len(members), wait)
         time.sleep(POLL_SECONDS)
-    if absent := {member.name: "not online" for member in sorted(set(members) - set(present))}:
-        log.warning("Absent: %s", failures(absent))
     return present
 
 
-def _tell(cohort: Cohort, action: str, terms: Request | Delivery, adapter: np.ndarray) -> tuple[list[Member], str]:
+def _tell(
+    cohort: Cohort, action: str, terms: Request | Delivery, adapter: np.ndarray
+) -> tuple[list[Member], dict[str, str]]:
     """Return the members that accept a message, and why the others did not."""
     content = RecordDict(
         {
@@ -78,7 +48,7 @@ def _tell(cohort: Cohort, action: str, terms: Request | Delivery, adapter: np.nd
     replies, causes = cohort.exchange(
         Message(content, member.node, f"{MessageType.QUERY}.{action}") for member in cohort.members
     )
-    return list(replies), failures(causes)
+    return list(replies), causes
 
 
 class RemoteFederation(Federation):
@@ -89,7 +59,7 @@ class RemoteFederation(Federation):
         self.smallest, self._lost = SMALLEST_COHORT, lost
         self._admitted: list[Member] = []
 
-    def _willing(self, asked: Sequence[Member], among: Sequence[Member]) -> tuple[list[Member], str]:
+    def _willing(self, asked: Sequence[Member], among: Sequence[Member]) -> tuple[list[Member], dict[str, str]]:
         record, terms = self.run.record, {}
         if self.settings.epsilon is not None:
             plan = self._plan(self.settings.epsilon, sorted(member.key for member in among))
@@ -103,13 +73,29 @@ class RemoteFederation(Federation):
         if len(present) < self.smallest:
             raise FedChronosError(f"only {len(present)} sites are online, and a run needs {self.smallest}")
         self._admitted, causes = self._willing(present, present)
+        self._left_out(causes)
         if len(self._admitted) < self.smallest:
-            raise FedChronosError(f"only {len(self._admitted)} of {len(present)} sites accept the run. {causes}")
+            raise FedChronosError(
+                f"only {len(self._admitted)} of {len(present)} sites accept the run:{failures(causes)}"
+            )
         if causes:
-            log.warning("Going on without %s", causes)
-        self.cohort = self.cohort.only(self._admitted)
-        self.run.note(sites=sorted({*self.run.record.sites, *(member.name for member in self._admitted)}))
+            log.warning("Going on without:%s", failures(causes))
+        record, members = self.run.record, self._admitted
+        sites, dropped = sorted({*record.sites, *(member.name for member in members)}), record.dropped
+        if record.open_request:
+            # Repeating that request is free, but only among the same sites. Others join from the next round.
+            asked = set(record.sites) - set(record.dropped)
+            dropped = sorted(set(sites) - asked)
+            if asked <= {member.name for member in members}:
+                self._lost.update(member.node for member in members if member.name not in asked)
+                members = [member for member in members if member.name in asked]
+        self.cohort = self.cohort.only(members)
+        self.run.note(sites=sites, dropped=dropped)
         log.info("%d sites take part", len(self._admitted))
+
+    def _left_out(self, causes: dict[str, str]) -> None:
+        if causes:
+            Outcome.note(self.run.folder, left_out=Outcome.read(self.run.folder).left_out | causes)
 
     def _attempt(self) -> None:
         history = self.run.record.history
@@ -128,7 +114,7 @@ class RemoteFederation(Federation):
         if returned := sorted(member for member in present - asked if member.node in self._lost):
             self._lost.difference_update(member.node for member in returned)
             for member in self._willing(returned, members + returned)[0]:
-                log.info("%s is back", member.name)
+                log.info("%s takes part from this round", member.name)
                 members.append(member)
         if len(members) < self.smallest:
             raise FedChronosError(f"only {len(members)} sites are left, and a round needs {self.smallest}")
@@ -148,5 +134,5 @@ def deliver(run: Run, cohort: Cohort) -> list[str]:
     )
     members, causes = _tell(cohort, protocol.DELIVER, terms, run.adapter)
     if causes:
-        log.warning("Not delivered to %s", causes)
+        log.warning("Not delivered to:%s", failures(causes))
     return [member.name for member in members]

@@ -62,6 +62,12 @@ class Federation:
     def _keys(self) -> list[str]:
         return sorted(member.key for member in self.cohort.members)
 
+    def _outside_cohort(self) -> list[str]:
+        return sorted(set(self.run.record.sites) - {member.name for member in self.cohort.members})
+
+    def _left_out(self, causes: dict[str, str]) -> None:
+        """Hear which sites take no part, and why."""
+
     def _releases_with_next(self) -> int:
         """Count the next attempt as a release, unless it repeats to the bit a request that a killed run left open."""
         record = self.run.record
@@ -111,7 +117,7 @@ class Federation:
             noise_multiplier=noise,
             epsilon_per_round=None if settings.private else settings.epsilon,
         )
-        self.run.note(privacy=spent, open_request=self._digest(terms))
+        self.run.note(privacy=spent, open_request=self._digest(terms), dropped=self._outside_cohort())
         return terms
 
     def _request(self, attempt: int = 0, **privacy: Any) -> Request:
@@ -137,12 +143,13 @@ class Federation:
         for member in [member for member, reply in replies.items() if not well_formed(reply, like, metrics)]:
             causes[member.name] = "its reply was malformed or not finite"
             del replies[member]
+        self._left_out(causes)
         if len(replies) < self.smallest:
             raise FedChronosError(
-                f"only {len(replies)} of {len(self.cohort.members)} sites answered. {failures(causes)}"
+                f"only {len(replies)} of {len(self.cohort.members)} sites answered:{failures(causes)}"
             )
         if causes:
-            log.warning("Going on without %s", failures(causes))
+            log.warning("Going on without:%s", failures(causes))
         return replies
 
     def _validate(self, adapter: np.ndarray) -> float | None:
@@ -179,7 +186,7 @@ class Federation:
             training_loss=metrics.get(protocol.LOSS) if metrics else None,
         )
         changes: dict[str, Any] = {"history": [*self.run.record.history, entry], "open_request": None}
-        changes["dropped"] = sorted(set(self.run.record.sites) - {member.name for member in self.cohort.members})
+        changes["dropped"] = self._outside_cohort()
         if arrays is None:
             log.warning("Round %d gave no usable sum, and has cost a release.", number)
             self.run.note(**changes)

@@ -8,7 +8,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from fedchronos import protocol
-from fedchronos.privacy.release import open_sum
+from fedchronos.privacy.release import open_sum, shrinkage
 from fedchronos.protocol import Request
 
 
@@ -37,7 +37,8 @@ class SecureSum(Strategy):
         total = open_sum(sealed, self._plan) if len(sealed) == len(self._plan.cohort) else None
         if total is None:
             return None, None
-        adapter = self._adapter + (total / len(sealed)).astype(np.float32) @ self.directions
+        mean = shrinkage(self._plan, len(total)) * total / len(sealed)
+        adapter = self._adapter + mean.astype(np.float32) @ self.directions
         return ArrayRecord({protocol.ADAPTER: Array(adapter)}), None
 
     def configure_evaluate(

@@ -24,7 +24,8 @@ class Task(Record):
 class Outcome(Record):
     """How the latest submission of a run went. It lies in the run's folder."""
 
-    format: int = 1
+    format: int = 2  # 1 did not say who was left out
+    left_out: dict[str, str] = Field(default_factory=dict)  # the sites that missed some or all of it, and why
     cause: str | None = None  # of its stopping short
     delivered: tuple[str, ...] = ()  # the sites that have received the adapter, whatever they made of it
 
@@ -34,4 +35,4 @@ class Outcome(Record):
 
     @classmethod
     def note(cls, run: Path, **changes: object) -> None:
-        write_record(cls.read(run).but(**changes), run / OUTCOME_FILE)
+        write_record(cls.read(run).but(format=2, **changes), run / OUTCOME_FILE)

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 from fedchronos.errors import FedChronosError
+from fedchronos.forecasting.forecaster import Forecaster
 from fedchronos.prior import Prior
 from fedchronos.protocol import Delivery, Refusal
 from fedchronos.simulated import LAST_DAY
 from fedchronos_client.link import Answer, Call
 from fedchronos_client.worker import Worker
+from federating import Killed
 
 
 @pytest.fixture
@@ -67,7 +69,38 @@ def test_an_adapter_that_is_no_better_or_overflows_is_not_used(worker, scale):
     assert worker.published == [None]
 
 
+def test_an_adapter_that_spoils_only_the_band_is_rejected(worker, monkeypatch):
+    forecast = Forecaster.forecast
+
+    def with_wild_band(self, *arguments):
+        found = forecast(self, *arguments)
+        if self.run:
+            found.quantiles[..., 8] *= 70
+            found.quantiles[..., 4] = found.panel.future(found.report, 64).exp().nan_to_num(1)
+        return found
+
+    monkeypatch.setattr(Forecaster, "forecast", with_wild_band)
+    deliver(worker, "a")
+    assert states(worker) == {"a": "rejected"}
+
+
+def test_a_failed_refresh_is_tried_again(worker, monkeypatch):
+    attempts = []
+
+    def publish(*_):
+        attempts.append(1)
+        raise OSError("the disk is full") if len(attempts) == 1 else Killed
+
+    naps = iter(range(50))
+    worker.publish = publish
+    monkeypatch.setattr("fedchronos_client.worker.RETRY_SECONDS", 0)
+    monkeypatch.setattr("fedchronos_client.worker.time.sleep", lambda _: next(naps))
+    with pytest.raises(Killed):
+        worker.watch()
+
+
 def test_an_adapter_waits_for_days_that_it_never_saw(worker, command):
+    worker.holdings = replace(worker.holdings, table=worker.holdings.table.tail(10))
     deliver(worker, "a", days_ago=5)
     assert (states(worker), worker.published) == ({"a": "waiting"}, [None])
     assert "waiting" in command("site", "status", worker.home.folder)

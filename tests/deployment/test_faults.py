@@ -40,16 +40,14 @@ def rounds(folder):
     return [(entry.round, entry.sites, entry.used) for entry in record(folder).history]
 
 
-def test_a_site_killed_in_mid_round_costs_one_release_and_then_returns(compose, command, begin):
-    folder = begin("killed", 6)
-    wait_for(lambda: f"Round 1 of run {record(folder).id[:8]}" in compose.log("worker-04"), 300)
+def test_a_site_killed_in_mid_round_is_asked_again_at_no_cost(compose, command, begin):
+    folder = begin("killed", 3)
+    wait_for(lambda: "Round 1 of run killed" in compose.log("worker-04"), 300)
     compose.kill("worker-04", "node-04")
     compose.start_sites(4)
     command("server", "follow", compose.server.folder)
-    history = rounds(folder)
-    assert history[:2] == [(1, 3, False), (1, 3, True)]
-    assert history[-1] == (6, 4, True)
-    assert len(releases(compose, 1, folder)) == record(folder).privacy.releases == 7
+    assert rounds(folder) == [(1, 4, True), (2, 4, True), (3, 4, True)]
+    assert len(releases(compose, 4, folder)) == record(folder).privacy.releases == 3
 
 
 def test_a_straggler_is_left_out(compose, command, begin):

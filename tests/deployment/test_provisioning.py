@@ -10,7 +10,6 @@ from fedchronos_cli.deployment.kits import Kits, kit_name
 from fedchronos_client.home import SiteHome
 from fedchronos_client.ledger import FILES, Entry, Ledger, LedgerError
 from fedchronos_client.policy import Policy
-from fedchronos_client.prices import read_site_prices
 
 NAMES = ["=1+1", "../x", "$(x) {{ y }}", "लासलगाव"]
 
@@ -117,19 +116,6 @@ def test_sites_trust_a_renewed_certificate_as_they_are(command, kits, homes):
     assert kits.server.key.read_bytes() != old_key
 
 
-def test_an_import_remembers_its_options_and_a_later_file_corrects_an_earlier(tmp_path, command, homes):
-    home, sheet = homes[0], tmp_path / "report.csv"
-    (home.prices / "prices.csv").unlink()
-    sheet.write_text("Din,Mol\n01/02/2026,1000\n02/02/2026,1100\n")
-    command("site", "import", home.folder, sheet, status=1)
-    assert not list(home.prices.iterdir())
-    options = ("--columns", "date=Din", "price=Mol", "--dates", "dmy", "--market", "Agra", "--commodity", "Onion")
-    command("site", "import", home.folder, sheet, *options)
-    sheet.write_text("Din,Mol\n02/02/2026,1200\n")
-    command("site", "import", home.folder, sheet)
-    assert read_site_prices(home)["price"].tolist() == [1000, 1200]
-
-
 def test_a_supernode_refuses_to_start_where_it_could_read_the_prices(command, homes):
     assert "could read the site's prices" in command("site", "node", homes[0].folder, status=1)
 
@@ -152,3 +138,19 @@ def test_the_demo_makes_fifteen_simulated_sites_and_a_second_start_keeps_them(tm
     assert len(roster.sites) == len(read_record(Policy, SiteHome(tmp_path / "fed/sites/15").policy).roster) == 15
     assert "kept as it is" in command(*demo)
     assert Kits(tmp_path / "fed").server.roster() == roster
+
+
+def test_a_fresh_kit_has_spent_nothing_and_recovery_does_not_change_that(tmp_path, command, new):
+    new("--server", "a", "--markets", "A")
+    kit = tmp_path / "fed" / "sites" / kit_name("A")
+    for action in ("show", "recover"):
+        assert "nothing is spent" in command("ledger", action, kit)
+    command("site", "keys", kit)
+    assert "epsilon 0 of 10 is spent" in (budget := command("site", "budget", kit)) and "any number of runs" in budget
+
+
+def test_the_servers_service_cannot_read_the_authoritys_key(tmp_path, command, kits):
+    unit = (kits.server.folder / "fedchronos-server.service").read_text()
+    assert "InaccessiblePaths=-/var/lib/fedchronos/ca.key" in unit
+    (kits.folder / "ca.key").rename(tmp_path / "offline.key")
+    assert "put it back" in command("provision", "renew", kits.folder, status=1)

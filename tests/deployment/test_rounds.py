@@ -1,7 +1,10 @@
 """The deployed server, thin ClientApp and workers in one process, with real sockets but no SuperLink."""
 
+import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from fedchronos import protocol
 from fedchronos.errors import FedChronosError
+from fedchronos.prior import Prior
 from fedchronos.runs import Run
 from fedchronos.storage import read_record, write_record
 from fedchronos.tables import write_csv
@@ -20,6 +24,7 @@ from fedchronos_cli.deployment.operating import create_run
 from fedchronos_cli.deployment.site_status import budget
 from fedchronos_cli.deployment.trial import populate
 from fedchronos_client.deployed import app
+from fedchronos_client.desk import LEAST_GAIN
 from fedchronos_client.home import SiteHome
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.policy import Policy
@@ -28,6 +33,7 @@ from fedchronos_client.worker import Worker
 from fedchronos_server.deployed import carry_out
 from fedchronos_server.succession import total_cost
 from fedchronos_server.task import Outcome, Task
+from federating import Killed
 
 QUICK = {"rounds": 1, "local_steps": 2, "batch_size": 4}
 
@@ -35,25 +41,31 @@ QUICK = {"rounds": 1, "local_steps": 2, "batch_size": 4}
 class Network:
     def __init__(self, kits, homes):
         self.homes, self.lost, self.failing, self.replies = homes, set(), [], []
+        self.offline, self.dies_after_training = set(), False
         cards = kits.server.roster().sites
         self.members = tuple((card.name, card.mask_key, node) for node, card in enumerate(cards))
 
     def get_node_ids(self):
-        return range(len(self.homes))
+        return [node for node in range(len(self.homes)) if node not in self.offline]
 
     def _answer(self, message):
         node = message.metadata.dst_node_id
         if message.metadata.message_type == "train" and node in self.failing:
             self.failing.remove(node)
             return Message(Error(5, "gone"), reply_to=message)
-        return app(message, Context(1, node, {"socket": str(self.homes[node].socket)}, RecordDict(), {}))
+        return app(message, Context(1, node, {"socket": str(self.homes[node].socket)}, RecordDict(), self.config))
 
     def send_and_receive(self, messages, *, timeout):
         self.replies.append(list(map(self._answer, messages)))
+        if self.dies_after_training and self.replies[-1][0].metadata.message_type == "train":
+            self.dies_after_training = False
+            raise Killed
         return self.replies[-1]
 
     def train(self, run):
-        carry_out(Task(run=run.folder.name, members=self.members, wait=0), run, self)
+        task = Task(run=run.folder.name, members=self.members, wait=0)
+        self.config = {"task": task.model_dump_json()}
+        carry_out(task, run, self)
         return run.record
 
 
@@ -156,7 +168,7 @@ def test_a_run_without_privacy_needs_each_owners_consent_and_has_no_private_succ
         set_policy(home, allow_no_privacy=True)
     record = network.train(run)
     assert record.history[0].training_loss > 0 and len(record.validation_losses) == 2
-    assert len(Shelf(homes[0].adapters).contents().received) == record.adapter_round
+    assert len(Shelf.of(homes[0]).contents().received) == record.adapter_round
     with pytest.raises(FedChronosError, match="had no privacy"):
         create_run(kits.server, "next", {}, "open")
 
@@ -173,8 +185,78 @@ def test_campuses_federate_as_markets_do(tmp_path, load_prior, loads, prices, co
         record = Network(kits, homes).train(Run.open(kits.server.run_folder("demo")))
     assert (record.rounds_done, record.settings.held_back_days, charges(homes)) == (1, 28, [1, 1, 1])
     assert "Wrote 2 forecasts" in command("site", "forecast", homes[0].folder)
-    assert Shelf(homes[0].adapters).contents().received[0].state in ("adopted", "rejected")
+    assert Shelf.of(homes[0]).contents().received[0].state in ("adopted", "rejected")
     assert "hourly readings" in (status := command("site", "status", homes[0].folder)) and "last week" in status
     write_csv(prices, tmp_path / "prices.csv")
-    (homes[1].prices / "loads.csv").unlink()
     assert "is for loads" in command("site", "import", homes[1].folder, tmp_path / "prices.csv", status=1)
+
+
+def test_a_site_that_comes_online_before_a_resume_makes_nobody_pay_twice(network, homes, demo):
+    network.offline = {3}
+    for _ in range(2):
+        network.dies_after_training = True
+        with pytest.raises(Killed):
+            network.train(demo)
+        network.offline = set()
+    record = network.train(demo)
+    assert [entry.sites for entry in record.history] == [3, 4, 4]
+    assert (charges(homes), record.privacy.releases) == ([3, 3, 3, 2], 3)
+
+
+def test_sites_whose_files_end_long_before_the_run_still_judge_its_adapter(network, kits, homes):
+    record = network.train(create_run(kits.server, "spring", QUICK))  # up to today, long after their last day
+    for worker in network.workers:
+        assert worker.refresh()
+        (entry,) = worker.desk.shelf.contents().received
+        assert (entry.name, entry.state == "adopted") == ("spring", entry.error < entry.error_before - LEAST_GAIN)
+        learned_until = worker._site.course(record.settings.lesson(prior_context=64, clip=1)).train_until
+        assert np.datetime64(learned_until, "D").item() == entry.delivery.trained_until
+
+
+def test_every_refusing_site_is_named_with_a_next_step_that_works(network, kits, homes, demo, command):
+    for home in homes[:2]:
+        set_policy(home, run_epsilon=2)
+    set_policy(homes[2], lifetime_epsilon=1)
+    with pytest.raises(FedChronosError) as refusal:
+        network.train(demo)
+    names = [name for name, _, _ in network.members]
+    _, noise, money = str(refusal.value).splitlines()
+    assert names[0] in noise and names[1] in noise and "smaller --epsilon" in noise
+    assert names[2] in money and "site budget" in money
+    assert list(Outcome.read(demo.folder).left_out) == names[:3]
+    assert "epsilon is 11.5" in command("site", "budget", homes[2].folder, "--lifetime-epsilon", 10)
+    assert network.train(create_run(kits.server, "demo", QUICK | {"epsilon": 2})).history[0].sites == 4
+    with pytest.raises(FedChronosError, match="already"):
+        create_run(kits.server, "demo", QUICK)
+
+
+def test_a_site_without_data_or_room_on_its_disk_pays_nothing(network, kits, homes, demo, command, monkeypatch):
+    command("site", "undo", homes[0].folder, 1)
+    network.workers[0].read_prices()
+    room = shutil.disk_usage
+    monkeypatch.setattr(shutil, "disk_usage", lambda at: SimpleNamespace(free=0) if at == homes[1].folder else room(at))
+    with pytest.raises(FedChronosError, match=r"(?s)has no data.*disk is full"):
+        network.train(demo)
+    assert charges(homes) == [0] * 4
+
+
+def test_a_federation_takes_a_new_prior_and_sites_keep_keys_prices_and_ledger(
+    network, kits, homes, demo, command, tmp_path
+):
+    network.train(demo)
+    network.workers[0].refresh()
+    keys, old = [home.mask_key.read_bytes() for home in homes], demo.prior
+    replace(old, starter=old.starter * 0.9).write(tmp_path / "new")
+    fingerprint = Prior.read(tmp_path / "new").fingerprint
+    command("provision", "prior", kits.folder, "--prior", tmp_path / "new")
+    run = create_run(kits.server, "autumn", QUICK)
+    with pytest.raises(FedChronosError, match="site prior"):
+        network.train(run)
+    assert "provision prior" in command("site", "prior", homes[0].folder, tmp_path / "new", status=1)
+    for home, worker in zip(homes, network.workers, strict=True):
+        command("site", "prior", home.folder, kits.folder / f"prior-{fingerprint[:8]}")
+        assert worker.refresh() and not worker.desk.shelf.contents().received
+    assert network.train(run).versions.prior == fingerprint
+    assert ([home.mask_key.read_bytes() for home in homes], charges(homes)) == (keys, [4] * 4)
+    command("site", "prior", homes[0].folder, kits.folder / f"prior-{old.fingerprint[:8]}")
+    assert "run demo" in command("site", "status", homes[0].folder)

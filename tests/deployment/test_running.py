@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import re
 import ssl
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from fedchronos.protocol import Refusal
 from fedchronos.runs import Run
 from fedchronos_cli.deployment import certificates
 from fedchronos_cli.deployment.control import Control, app_files
+from fedchronos_client.desk import LEAST_GAIN
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.shelf import Shelf
 from fedchronos_server.task import Outcome, Task
@@ -52,11 +55,12 @@ def test_the_run_finishes_within_its_budget_and_every_site_judges_the_adapter(co
     assert Outcome.read(trained.folder).delivered == tuple(record.sites)
     for home in map(compose.site, (1, 2, 3)):
         assert [entry.run for entry in Ledger(home.folder).entries()] == [record.id] * 2
-        wait_for(lambda home=home: not Shelf(home.adapters).contents().last("waiting"))
-        (entry,) = Shelf(home.adapters).contents().received
-        assert (entry.state == "adopted") == (entry.error < entry.error_before)
+        wait_for(lambda home=home: not Shelf.of(home).contents().last("waiting"))
+        (entry,) = Shelf.of(home).contents().received
+        assert (entry.state == "adopted") == (entry.error < entry.error_before - LEAST_GAIN)
         wait_for((home.forecasts / "forecasts.csv").exists)
     assert "3 of 3 sites online" in command("server", "status", compose.server.folder)
+    assert re.search(r"^\d{4}-\d\d-\d\d [\d:]{8} Round 1 of run demo", compose.log("worker-01"), re.MULTILINE)
     assert "last price" in command("site", "status", compose.site(1).folder)
 
 
@@ -133,6 +137,15 @@ def test_a_wrong_authority_and_an_unknown_key_are_refused_with_their_remedies(co
     command("provision", "enrol", compose.kits, home.card, "--replace")
     wait_for(lambda: online(compose) == 3)
     assert len(Ledger(home.folder).entries()) == 2
+    assert "server has another roster" in command("site", "check", compose.site(2).folder, status=1)
+
+
+def test_of_two_runs_that_are_started_together_one_is_refused(compose, trained, command):
+    train = [sys.executable, "-m", "fedchronos_cli", "server", "train", compose.server.folder]
+    both = [subprocess.Popen([*train, name, "--detach"]) for name in ("one", "two")]
+    assert sorted(process.wait() for process in both) == [0, 1]
+    assert "has not approved the present roster" in command("server", "follow", compose.server.folder, status=1)
+    assert "left out" in command("server", "status", compose.server.folder)
 
 
 def test_a_site_forecasts_on_without_the_server(compose, trained, command):

@@ -141,7 +141,7 @@ def test_a_machine_that_cannot_train_fails_before_anything_is_released(prices, t
         raise RuntimeError("out of memory")
 
     monkeypatch.setattr("fedchronos_client.site.train", train)
-    with pytest.raises(FedChronosError, match="out of memory"):
+    with pytest.raises(FedChronosError, match="not enough memory"):
         api.train(prices, tmp_path, **quick)
     assert charges(Run.open(tmp_path)) == [0] * 4
 

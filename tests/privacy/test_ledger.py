@@ -1,16 +1,20 @@
 import math
 import os
+import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from fedchronos.errors import FedChronosError
 from fedchronos.protocol import Refusal, RefusedError
-from fedchronos_client.ledger import FILES, Entry, Ledger, LedgerError
+from fedchronos_client.ledger import FILES, Entry, Ledger, LedgerAccessError, LedgerError
 
 
 def release(ledger, digest, run="a", cost=1.0):
@@ -128,3 +132,52 @@ def test_a_charge_whose_run_is_disputed_counts_against_every_run(ledger):
     path.write_bytes(path.read_bytes().replace(b"first", b"fir5t"))
     ledger.recover()
     assert refused(ledger, b"2", "first")
+
+
+def contents(folder):
+    return {path.name: (path.stat().st_ino, path.read_bytes()) for path in folder.glob("*.sqlite*")}
+
+
+def test_recovery_leaves_a_whole_ledger_alone_and_keeps_a_damaged_copy(ledger):
+    release(ledger, b"1")
+    before = contents(ledger.folder)
+    assert len(ledger.recover()) == 1 and contents(ledger.folder) == before
+    (ledger.folder / FILES[0]).write_bytes(b"junk" * 4000)
+    ledger.recover()
+    assert [path.read_bytes() for path in ledger.folder.glob("*.damaged-*")] == [b"junk" * 4000]
+
+
+@contextmanager
+def without_root():
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+def test_recovery_never_overwrites_what_it_may_not_read():
+    with without_root(), tempfile.TemporaryDirectory() as name:
+        release(ledger := Ledger.create(Path(name)), b"1")
+        before = contents(ledger.folder)
+        for name in FILES:
+            (ledger.folder / name).chmod(0)
+        for attempt in (ledger.entries, ledger.recover):
+            with pytest.raises(LedgerAccessError, match="chown"):
+                attempt()
+        for name in FILES:
+            (ledger.folder / name).chmod(0o600)
+        assert contents(ledger.folder) == before
+
+
+def test_a_full_disk_is_not_taken_for_damage(ledger):
+    release(ledger, b"1")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(LedgerAccessError, match="make room"):
+            release(ledger, b"2")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(ledger.recover()) == 1

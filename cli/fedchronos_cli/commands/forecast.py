@@ -3,23 +3,28 @@
 import argparse
 from pathlib import Path
 
-from fedchronos_cli.inputs import read_selected
+from fedchronos_cli.inputs import read_selected, require_files
 from fedchronos_cli.options import add_forecast_arguments, forecast_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, required=True, metavar="CSV", help="the forecast file to write")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="the .csv, .xlsx or .parquet file to write"
+    )
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a price board, as of the last origin")
     add_forecast_arguments(parser, "the files' last day")
 
 
 def run(args: argparse.Namespace) -> None:
+    from fedchronos.tables import require_table_suffix, write_table
+
+    require_files(args, "out", "html")
+    require_table_suffix(args.out)
     prices = read_selected(args)
 
-    from fedchronos.tables import write_csv
     from fedchronos_cli import api
     from fedchronos_cli.summaries import describe_forecasts
 
     table = api.forecast(prices, html=args.html, **forecast_options(args))
-    write_csv(table, args.out)
+    write_table(table, args.out)
     print(describe_forecasts(table, args.out))

@@ -17,7 +17,9 @@ def run(args: argparse.Namespace) -> None:
     from fedchronos.privacy.accounting import epsilon_spent
     from fedchronos.runs import RUN_FILE, Run
     from fedchronos.settings import DEFAULT_DELTA
+    from fedchronos_cli.deployment.joining import has_joined
     from fedchronos_cli.summaries import describe_privacy, rounded_up
+    from fedchronos_client.home import SiteHome
     from fedchronos_client.ledger import LOCK_FILE, Ledger
     from fedchronos_client.simulation import site_home
 
@@ -32,6 +34,9 @@ def run(args: argparse.Namespace) -> None:
         )
     elif not any((args.folder / name).exists() for name in (LOCK_FILE, "policy.json")):
         raise FedChronosError(f"{args.folder} is neither a site's folder nor a run")
+    elif (args.folder / "policy.json").exists() and not has_joined(SiteHome(args.folder)):
+        print(f"{args.folder}: nothing is spent. The ledger begins with `fedchronos site keys`.")
+        return
     for name, folder in folders.items():
         entries = Ledger(folder).recover() if args.action == "recover" else Ledger(folder).entries()
         cost = math.fsum(entry.cost for entry in entries)

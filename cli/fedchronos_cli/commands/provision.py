@@ -24,8 +24,8 @@ _ADDRESS = "the name or IPv4 address at which sites reach the server (default po
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = action_adder(parser, "the operator's folder")
-    creating, adding, enrolling, revoking, renewing, simulated, real = map(
-        action, (new, add, enrol, revoke, renew, demo, trial)
+    creating, adding, enrolling, revoking, renewing, updating, simulated, real = map(
+        action, (new, add, enrol, revoke, renew, prior, demo, trial)
     )
     for each in (creating, simulated, real):
         each.add_argument(
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument(
             "--control-port", type=int, metavar="N", help="the SuperLink's, on loopback (default: PORT + 1)"
         )
+    for each in (creating, updating, simulated, real):
         each.add_argument("--prior", type=Path, metavar="DIR", help="what runs start from (default: the shipped prior)")
         each.add_argument("--model", metavar="ID", help="a copy of the prior's base model: a folder, or a hub name")
     for each in (creating, adding):
@@ -125,6 +126,13 @@ def renew(args: argparse.Namespace) -> None:
         kits.renew(Address.parse(args.server) if args.server else None)
     moved = " Each site must run `fedchronos site configure --server`." if args.server else ""
     print(f"Renewed. Restart the server to use the new certificate.{moved}")
+
+
+def prior(args: argparse.Namespace) -> None:
+    """Give the federation a new prior. Sites keep their keys, data and ledgers."""
+    with _changing(args) as kits:
+        bundle = kits.take_prior(args.prior, args.model)
+    print(f"New runs start from this prior. Send {bundle} to every site, for `fedchronos site prior`.")
 
 
 def _try_out(args: argparse.Namespace, prices: Callable[[], pd.DataFrame]) -> None:

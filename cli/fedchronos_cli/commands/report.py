@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fedchronos_cli.inputs import add_input_arguments, read_further, refuse_harmful_outputs
+from fedchronos_cli.inputs import add_input_arguments, read_further, refuse_harmful_outputs, require_files
 from fedchronos_cli.options import add_model_arguments, given
 
 
@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    require_files(args, "out")
     refuse_harmful_outputs(args)
     prices = read_further(args, args.files)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fedchronos.errors import FedChronosError
+from fedchronos.progress import show_times
 from fedchronos_cli.actions import action_adder
 from fedchronos_cli.options import given
 from fedchronos_cli.run_options import add_run_arguments, run_choices
@@ -47,6 +49,7 @@ def start(args: argparse.Namespace) -> None:
     from fedchronos_cli.deployment.server_service import run_server
 
     end_on_sigterm()
+    show_times()
     run_server(args.home)
 
 
@@ -67,22 +70,28 @@ def status(args: argparse.Namespace) -> None:
 def _report(finished: Run) -> None:
     from fedchronos.privacy.accounting import epsilon_spent
     from fedchronos_cli.summaries import describe_run, rounded_up
+    from fedchronos_server.cohort import failures
     from fedchronos_server.succession import total_cost
+    from fedchronos_server.task import Outcome
 
     record = finished.record
     print(describe_run(record, finished.folder))
+    if left_out := Outcome.read(finished.folder).left_out:
+        print(f"These sites missed some or all of it:{failures(left_out)}")
     if record.ancestry and (cost := total_cost(record)):
         epsilon = rounded_up(epsilon_spent(cost, delta=record.settings.delta))
         print(f"With the runs that it started from, the adapter has cost epsilon {epsilon}.")
 
 
-def _carry_on(args: argparse.Namespace, chosen: Run) -> None:
+def _carry_on(args: argparse.Namespace, choose_run: Callable[[], Run]) -> None:
     from fedchronos_cli.deployment import operating
     from fedchronos_server.task import LOG_FILE
 
-    journal = chosen.folder / LOG_FILE
-    shown = journal.stat().st_size if journal.exists() else 0
-    submission = operating.submit(args.control, chosen, **given(args, "wait", "timeout"))
+    with operating.while_idle(args.home, args.control):
+        chosen = choose_run()
+        journal = chosen.folder / LOG_FILE
+        shown = journal.stat().st_size if journal.exists() else 0
+        submission = operating.submit(args.control, chosen, **given(args, "wait", "timeout"))
     print(f"Submitted run {args.name}. It goes on if this command ends; `fedchronos server stop` stops it.", flush=True)
     if not args.detach:
         _report(operating.follow(args.control, submission, chosen, shown))
@@ -90,19 +99,18 @@ def _carry_on(args: argparse.Namespace, chosen: Run) -> None:
 
 def train(args: argparse.Namespace) -> None:
     """Start a new run among the sites that are online, and deliver its adapter to them."""
-    from fedchronos_cli.deployment.operating import create_run, require_idle
+    from fedchronos_cli.deployment.operating import create_run
     from fedchronos_server.task import Task
 
     Task.checked(run=args.name, members=(), **given(args, "wait", "timeout"))  # before a folder is made
-    require_idle(args.control)
-    _carry_on(args, create_run(args.home, args.name, run_choices(args), args.earlier))
+    _carry_on(args, lambda: create_run(args.home, args.name, run_choices(args), args.earlier))
 
 
 def resume(args: argparse.Namespace) -> None:
     """Take a run from where it stands to its end."""
     from fedchronos.runs import Run
 
-    _carry_on(args, Run.open(args.home.run_folder(args.name)))
+    _carry_on(args, lambda: Run.open(args.home.run_folder(args.name)))
 
 
 def deliver(args: argparse.Namespace) -> None:
@@ -112,7 +120,7 @@ def deliver(args: argparse.Namespace) -> None:
     chosen, args.wait = Run.open(args.home.run_folder(args.name)), 0
     if not (chosen.record.finished and chosen.record.adapter_round):
         raise FedChronosError(f"run {args.name} has no adapter to deliver: it is unfinished, or no round was kept")
-    _carry_on(args, chosen)
+    _carry_on(args, lambda: chosen)
 
 
 def follow(args: argparse.Namespace) -> None:

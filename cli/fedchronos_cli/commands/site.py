@@ -1,18 +1,26 @@
 """Set up and run one market's site in a federation."""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fedchronos.errors import FedChronosError
+from fedchronos.progress import show_times
 from fedchronos_cli.actions import action_adder
 from fedchronos_cli.inputs import SELECTORS, add_input_arguments, read_options
 from fedchronos_cli.options import given
 
+if TYPE_CHECKING:
+    from fedchronos_client.stores.series import Holdings
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = action_adder(parser, "the site's folder: the kit that the operator sent")
-    every = (keys, approve, import_, configure, check, start, status, forecast, rollback, worker, node, health)
-    actions = {each: action(each) for each in every}
+    setting_up = (keys, approve, import_, imports, undo, configure, budget, prior, check)
+    running = (start, status, forecast, rollback, worker, node, health)
+    actions = {each: action(each) for each in (*setting_up, *running)}
     actions[keys].add_argument("--replace", action="store_true", help="make new keys; the ledger stays")
     actions[approve].add_argument("roster", type=Path, help="the roster.json that the operator sent")
     actions[approve].add_argument(
@@ -21,6 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(actions[import_])
     for plural in SELECTORS:
         actions[import_].add_argument(f"--{plural}", nargs="+", metavar="NAME", help=f"use only these {plural}")
+    actions[undo].add_argument("number", type=int, help="as `fedchronos site imports` lists it")
+    actions[budget].add_argument("--lifetime-epsilon", type=float, metavar="E", help="the new limit on all runs")
+    actions[budget].add_argument("--run-epsilon", type=float, metavar="E", help="the new limit on one run")
+    actions[prior].add_argument("bundle", type=Path, metavar="DIR", help="the folder that the operator sent")
     actions[configure].add_argument("--server", metavar="HOST[:PORT]", help="the server's new address")
     actions[configure].add_argument("--model", type=Path, metavar="DIR", help="another folder with the base model")
     actions[configure].add_argument("--device", metavar="D", help="auto, cpu, cuda or cuda:N")
@@ -31,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.action in (node, health):  # these see the node folder alone
         args.home = SiteHome(args.folder.resolve())
-    elif args.action in (keys, import_, configure, forecast, rollback):
+    elif args.action in (keys, import_, imports, undo, configure, budget, prior, forecast, rollback):
         args.home = SiteHome.open(args.folder)
     else:
         args.home = SiteHome.with_keys(args.folder)
@@ -39,6 +51,7 @@ def run(args: argparse.Namespace) -> None:
         from fedchronos_cli.deployment.processes import end_on_sigterm
 
         end_on_sigterm()
+        show_times()
     args.action(args)
 
 
@@ -64,13 +77,68 @@ def approve(args: argparse.Namespace) -> None:
         print(f"Approved these {len(roster.sites)} sites.")
 
 
-def import_(args: argparse.Namespace) -> None:
-    """Check price files, copy them into the site's folder, and remember how to read them."""
-    from fedchronos_cli.deployment.importing import import_prices
+def _show_holdings(holdings: Holdings) -> None:
     from fedchronos_cli.deployment.site_status import describe_prices
 
-    selection = given(args, *SELECTORS)
-    print(f"The site has {describe_prices(import_prices(args.home, args.files, read_options(args), **selection))}.")
+    print(f"The site has {'no data' if holdings.table is None else describe_prices(holdings.table)}.")
+    for notice in holdings.notices:
+        print(notice)
+
+
+def import_(args: argparse.Namespace) -> None:
+    """Read price or meter files, and keep them. A later file corrects an earlier."""
+    from fedchronos_client.stores.series import SeriesStore
+
+    selection = {selector: tuple(names) for selector, names in given(args, *SELECTORS).items()}
+    new, holdings = SeriesStore(args.home).add(args.files, read_options(args), selection)
+    if not new:
+        print("That was imported before, so nothing has changed.")
+    _show_holdings(holdings)
+
+
+def imports(args: argparse.Namespace) -> None:
+    """List the files that the site has taken in."""
+    from fedchronos_cli.deployment.site_status import describe_import
+    from fedchronos_client.stores.series import SeriesStore
+
+    store = SeriesStore(args.home)
+    try:
+        holdings = store.holdings()
+    finally:  # the list helps most when one of its imports is at fault
+        for entry in store.index().imports:
+            print(describe_import(entry))
+    _show_holdings(holdings)
+
+
+def undo(args: argparse.Namespace) -> None:
+    """Stop using one import. What it had corrected holds again."""
+    from fedchronos_cli.deployment.site_status import describe_import
+    from fedchronos_client.stores.series import SeriesStore
+
+    entry, holdings = SeriesStore(args.home).undo(args.number)
+    print(describe_import(entry.but(state="undone")))
+    _show_holdings(holdings)
+
+
+def budget(args: argparse.Namespace) -> None:
+    """Show the privacy budget and what it means, or change it."""
+    from fedchronos.storage import read_record, write_record
+    from fedchronos_cli.deployment.site_status import explain_budget
+    from fedchronos_client.policy import Policy
+
+    if changes := given(args, "lifetime_epsilon", "run_epsilon"):
+        before = read_record(Policy, args.home.policy)
+        write_record(before.but(**changes), args.home.policy)
+        print(f"Changed from epsilon {before.run_epsilon:g} for one run and {before.lifetime_epsilon:g} for all.")
+    print(*explain_budget(args.home), sep="\n")
+
+
+def prior(args: argparse.Namespace) -> None:
+    """Take the federation's new prior. The site keeps its keys, data and ledger."""
+    from fedchronos_cli.deployment.prior_update import take_prior
+
+    taken = take_prior(args.home, args.bundle)
+    print(f"The site now uses the prior {taken.fingerprint[:8]}, and only adapters that were trained from it.")
 
 
 def configure(args: argparse.Namespace) -> None:
@@ -101,7 +169,7 @@ def check(args: argparse.Namespace) -> None:
 
     failed = []
     for verdict, name, finding in Checks(args.home).results():
-        print(f"{verdict:5}{name:14}{finding}", flush=True)
+        print(f"{verdict:5}{name:14}{finding}".replace("\n", "\n" + " " * 19), flush=True)
         failed += [name] * (verdict == "FAIL")
     if failed:
         raise FedChronosError(f"these checks failed: {', '.join(failed)}")
@@ -126,10 +194,13 @@ def forecast(args: argparse.Namespace) -> None:
     """Write the forecasts now. It needs no server, and costs no privacy."""
     from fedchronos_cli.deployment.outputs import write_site_outputs
     from fedchronos_client.desk import Desk
-    from fedchronos_client.prices import read_site_prices
+    from fedchronos_client.stores.series import SeriesStore
 
-    prices = read_site_prices(args.home)
-    write_site_outputs(args.home.forecasts, prices, Desk(args.home).best(prices))
+    holdings = SeriesStore(args.home).holdings()
+    write_site_outputs(args.home.forecasts, holdings, Desk(args.home).best(holdings.table))
+    holdings.required()
+    for notice in holdings.notices:
+        print(notice)
 
 
 def rollback(args: argparse.Namespace) -> None:
@@ -137,7 +208,7 @@ def rollback(args: argparse.Namespace) -> None:
     from fedchronos_cli.deployment.site_status import describe_adapter
     from fedchronos_client.shelf import Shelf
 
-    shelf = Shelf(args.home.adapters)
+    shelf = Shelf.of(args.home)
     shelf.roll_back()
     print(f"Forecasts now use {describe_adapter(shelf.contents().in_use)}.")
 

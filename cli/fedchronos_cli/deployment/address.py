@@ -14,7 +14,7 @@ from fedchronos.records import Record
 
 DEFAULT_PORT = 9092
 LOOPBACK = "127.0.0.1"
-PROTOCOL_HEADER = "FedChronos-Protocol"
+PROTOCOL_HEADER, ROSTER_HEADER = "FedChronos-Protocol", "FedChronos-Roster"
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -43,6 +43,7 @@ class Greeting(NamedTuple):
     protocol: str
     seconds_ahead: float  # of this machine's clock over the server's
     certificate_days: float  # left to the server's certificate
+    roster: str | None  # the digest of the mask keys that are enrolled
 
 
 def knock(address: Address, authority: Path) -> Greeting:
@@ -71,4 +72,4 @@ def knock(address: Address, authority: Path) -> Greeting:
         raise FedChronosError(f"{address} is not a federation's gate: ask the operator for its port")
     now, expiry = time.time(), ssl.cert_time_to_seconds(certificate["notAfter"])
     ahead = now - parsedate_to_datetime(headers["Date"]).timestamp()
-    return Greeting(headers[PROTOCOL_HEADER], ahead, (expiry - now) / 86_400)
+    return Greeting(headers[PROTOCOL_HEADER], ahead, (expiry - now) / 86_400, headers[ROSTER_HEADER])

@@ -16,11 +16,13 @@ from fedchronos_cli.deployment import certificates
 from fedchronos_cli.deployment.address import Address, Greeting, UntrustedError, knock
 from fedchronos_cli.deployment.control import bypass_proxies
 from fedchronos_cli.deployment.joining import own_card
+from fedchronos_cli.deployment.roster import keys_digest
 from fedchronos_cli.deployment.site_status import budget, describe_prices
 from fedchronos_client.desk import Desk
 from fedchronos_client.home import SiteHome
+from fedchronos_client.ledger import Ledger
 from fedchronos_client.policy import Policy
-from fedchronos_client.prices import read_site_prices
+from fedchronos_client.stores.series import SeriesStore
 
 # Flower takes a node's signature from 5 s ahead of the server's clock to 305 s behind it.
 MOST_AHEAD, MOST_BEHIND = 5, 300
@@ -49,7 +51,12 @@ class Checks:
         return self._knocked
 
     def data(self) -> str:
-        return describe_prices(read_site_prices(self.home))
+        holdings = SeriesStore(self.home).holdings()
+        found = describe_prices(holdings.required())
+        if holdings.unread:
+            remedy = f"Import such a file with the option that it needs, or take it out of {self.home.prices}"
+            raise FedChronosError("\n".join([found, *holdings.notices, remedy]))
+        return "\n".join([found, *holdings.notices])
 
     def device(self) -> str:
         try:
@@ -60,9 +67,10 @@ class Checks:
 
     def budget(self) -> str:
         runs, sentence = budget(self.home)
+        Ledger(self.home.folder).require_room()
         if not runs:
             raise FedChronosError(
-                f"{sentence}. Forecasts go on; only the owner may raise lifetime_epsilon in policy.json"
+                f"{sentence}. Forecasts go on; the owner may raise the budget with `fedchronos site budget`"
             )
         return sentence
 
@@ -70,6 +78,11 @@ class Checks:
         roster = read_record(Policy, self.home.policy).roster
         if own_card(self.home).mask_key not in roster:
             raise FedChronosError("no roster with this site's keys is approved: run `fedchronos site approve`")
+        if isinstance(self._knocked, Greeting) and self._knocked.roster not in (None, keys_digest(roster)):
+            raise FedChronosError(
+                "the server has another roster than the one approved here: "
+                "ask the operator for roster.json, and run `fedchronos site approve`"
+            )
         return f"{len(roster)} sites are approved"
 
     def reachability(self) -> str:

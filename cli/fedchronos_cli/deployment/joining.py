@@ -22,12 +22,17 @@ def own_card(home: SiteHome) -> Card:
     )
 
 
+def has_joined(home: SiteHome) -> bool:
+    """Tell whether a site has ever had keys, and so may have spent some of its budget."""
+    traces = (home.mask_key, home.card, *(home.folder / name for name in LEDGER_FILES))
+    return any(path.exists() for path in traces) or bool(read_record(Policy, home.policy).roster)
+
+
 def make_keys(home: SiteHome, *, replace: bool = False) -> Card:
     """Make the site's keys, unless it has them. New keys never mean a new ledger."""
     home.folder.chmod(OWNER_ONLY)  # whatever became of its permissions on the way here
     home.prices.mkdir(exist_ok=True)
-    traces = (home.mask_key, home.card, *(home.folder / name for name in LEDGER_FILES))
-    if not any(path.exists() for path in traces) and not read_record(Policy, home.policy).roster:
+    if not has_joined(home):
         Ledger.create(home.folder)
     if replace or not home.node_key.exists():
         certificates.make_key(home.node_key, for_node=True)

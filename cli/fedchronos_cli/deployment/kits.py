@@ -10,13 +10,19 @@ from pathlib import Path
 from filelock import FileLock
 
 from fedchronos.errors import FedChronosError
-from fedchronos.models.source import FILES as MODEL_FILES
-from fedchronos.prior import SHIPPED_PRIOR, Prior
+from fedchronos.prior import Prior
 from fedchronos.progress import progress
 from fedchronos.sites import site_id
 from fedchronos.storage import creating, require_vacant, write_atomically, write_record
 from fedchronos_cli.deployment import certificates
 from fedchronos_cli.deployment.address import Address
+from fedchronos_cli.deployment.prior_update import (
+    copy_model,
+    deployable_prior,
+    install,
+    require_same_kind,
+    write_bundle,
+)
 from fedchronos_cli.deployment.roster import Card, Roster
 from fedchronos_cli.deployment.server_home import ServerHome, ServerSettings
 from fedchronos_cli.deployment.templates import render
@@ -29,12 +35,6 @@ def _write_launchers(role: str, folder: Path, address: Address) -> None:
     """No market's name and no path goes into these files, so none can be taken for a command."""
     for name in ("compose.yaml", f"fedchronos-{role}.service"):
         write_atomically(folder / name, render(f"{role}/{name}", port=address.port))
-
-
-def _copy_model(source: Path, folder: Path) -> None:
-    folder.mkdir()
-    for name in MODEL_FILES:
-        shutil.copyfile(source / name, folder / name)
 
 
 def kit_name(market: str) -> str:
@@ -56,15 +56,13 @@ class Kits:
         settings = ServerSettings.checked(address=address, control_port=control_port or address.port + 1)
         if settings.control_port == address.port:
             raise FedChronosError("the control port must differ from the gate's")
-        chosen = Prior.read(prior or SHIPPED_PRIOR)
-        if chosen.card.plain or not len(chosen.directions):
-            raise FedChronosError("this prior has no directions for private updates: `fedchronos pretrain` builds one")
+        chosen = deployable_prior(prior)
         source = chosen.base_model(model)
         with creating(folder) as scratch:
             scratch.chmod(OWNER_ONLY)
             kits = cls(scratch)
             kits.server.folder.mkdir(OWNER_ONLY)
-            _copy_model(source.folder, kits._model)
+            copy_model(source.folder, kits._model)
             chosen.write(kits.server.prior)
             write_record(settings, kits.server.settings_file)
             write_record(Roster(), kits.server.roster_file)
@@ -87,7 +85,7 @@ class Kits:
 
     @property
     def _authority_key(self) -> Path:
-        """It lies outside the server's folder, where the server's container cannot see it."""
+        """It lies outside the server's folder, where neither its container nor its service can see it."""
         return self.folder / "ca.key"
 
     @property
@@ -96,6 +94,8 @@ class Kits:
 
     def renew(self, address: Address | None = None) -> None:
         """Give the server a new key and certificate under the same authority, so that no site has to do anything."""
+        if not self._authority_key.exists():
+            raise FedChronosError(f"renewing needs the authority's key: put it back as {self._authority_key}")
         server, authority = self.server, certificates.read_key(self._authority_key)
         settings = server.settings()
         settings = settings.but(address=address or settings.address)
@@ -126,12 +126,22 @@ class Kits:
                 write_record(settings.address, home.address)
                 shutil.copyfile(self.server.authority, home.authority)
                 shutil.copytree(self.server.prior, home.prior)
-                _copy_model(self._model, home.model)
+                copy_model(self._model, home.model)
                 home.prices.mkdir()
                 _write_launchers("site", scratch, settings.address)
             settings = settings.but(markets=(*settings.markets, market))
             write_record(settings, self.server.settings_file)
         return places
+
+    def take_prior(self, folder: Path | None, model: str | None) -> Path:
+        """Start later runs and kits from another prior, and return the folder that every site needs."""
+        prior = deployable_prior(folder)
+        require_same_kind(prior, self.server.prior)
+        bundle = write_bundle(prior, prior.base_model(model).folder, self.folder)
+        if self.server.prior.exists():  # so that the federation can go back
+            write_bundle(Prior.read(self.server.prior), self._model, self.folder)
+        install(bundle, self.server.prior, self._model)
+        return bundle
 
     def enrol(self, cards: Sequence[Card], *, replace: bool = False) -> Roster:
         roster, invited = self.server.roster(), self.server.settings().markets

@@ -1,8 +1,10 @@
 """The operator's work on runs: creating, submitting, following and stopping them."""
 
 import logging
+import shutil
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
@@ -11,11 +13,12 @@ from filelock import FileLock
 from fedchronos.errors import FedChronosError
 from fedchronos.kinds import KINDS
 from fedchronos.prior import Prior
-from fedchronos.runs import Run
+from fedchronos.runs import RUN_FILE, Run
 from fedchronos.settings import TrainSettings
 from fedchronos_cli.deployment import certificates
 from fedchronos_cli.deployment.control import Control, Submission, app_files
 from fedchronos_cli.deployment.server_home import ServerHome
+from fedchronos_server.cohort import failures
 from fedchronos_server.succession import inheritance
 from fedchronos_server.task import LOG_FILE, Outcome, Task
 
@@ -26,18 +29,26 @@ log = logging.getLogger(__name__)
 def create_run(home: ServerHome, name: str, choices: dict[str, Any], earlier: str | None = None) -> Run:
     folder, prior, start = home.run_folder(name), Prior.read(home.prior), None
     settings = TrainSettings.chosen(KINDS[prior.card.kind], **{"until": date.today()} | choices)
-    if folder.exists():
+    # A run that sites refused has asked nothing of them, so its name is free for other settings.
+    is_unused = (folder / RUN_FILE).exists() and not Run.open(folder).record.sites
+    if folder.exists() and not is_unused:
         raise FedChronosError(f"there is a run {name} already: choose another name, or use `fedchronos server resume`")
     if settings.until > date.today():
-        raise FedChronosError(f"--until {settings.until} is in the future: no site could judge the adapter")
+        raise FedChronosError(f"--until {settings.until} is in the future")
     if earlier:
         start = inheritance(Run.open(home.run_folder(earlier)), settings, prior)
+    if is_unused:
+        shutil.rmtree(folder)
     return Run.create(folder, settings, prior, prior.card.model, start)
 
 
-def require_idle(control: Control) -> None:
-    for submission in control.active():
-        raise FedChronosError(f"run {submission.run} is under way: follow it, or stop it first")
+@contextmanager
+def while_idle(home: ServerHome, control: Control) -> Iterator[None]:
+    """Hold the right to submit a run, of which only one may be under way."""
+    with FileLock(home.state / "submit.lock"):
+        for submission in control.active():
+            raise FedChronosError(f"run {submission.run} is under way: follow it, or stop it first")
+        yield
 
 
 def task_for(control: Control, run: Run, **patience: float) -> Task:
@@ -46,7 +57,6 @@ def task_for(control: Control, run: Run, **patience: float) -> Task:
 
 
 def submit(control: Control, run: Run, **patience: float) -> Submission:
-    require_idle(control)
     task = task_for(control, run, **patience)
     Outcome.note(run.folder, cause=None)
     return control.submissions(control.submit(task, app_files()))[0]
@@ -70,8 +80,13 @@ def follow(control: Control, submission: Submission, run: Run, skip: int = 0) ->
     run, cause = Run.open(run.folder), Outcome.read(run.folder).cause
     if cause or not submission.completed:
         raise FedChronosError(
-            f"run {run.folder.name} stopped after {run.record.rounds_done} of {run.record.settings.rounds} rounds, "
-            f"and `fedchronos server resume` continues it. Cause: {cause or submission.details}"
+            f"run {run.folder.name} stopped after {run.record.rounds_done} of {run.record.settings.rounds} rounds: "
+            f"{cause or submission.details}\n`fedchronos server resume` continues it as it is"
+            + (
+                "."
+                if run.record.sites
+                else ". Nothing is spent, so `server train` may use its name for other settings."
+            )
         )
     return run
 
@@ -94,9 +109,12 @@ def status_lines(home: ServerHome, control: Control) -> Iterator[str]:
         yield f"  {'online' if node.online else 'offline':8} {node.card.name}"
     for run in home.runs():
         record, outcome, name = run.record, Outcome.read(run.folder), run.folder.name
-        state = "under way" if name in active else record.finished or f"stopped ({outcome.cause or 'cut short'})"
+        cause = (outcome.cause or "cut short").partition(":\n")[0]
+        state = "under way" if name in active else record.finished or f"stopped ({cause})"
         rounds = f"{record.rounds_done} of {record.settings.rounds} rounds"
         yield f"Run {name}, on data up to {record.settings.until}, {rounds}: {state}"
+        if outcome.left_out:
+            yield f"  left out:{failures(outcome.left_out)}".replace("\n", "\n  ")
         lacking = [node.card.name for node in nodes if node.card.name not in outcome.delivered]
         if record.finished and record.adapter_round and lacking:
             yield f"  not delivered to {', '.join(lacking)}"

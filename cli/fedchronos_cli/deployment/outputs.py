@@ -4,22 +4,26 @@ import logging
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from fedchronos.forecasting.base import AnyForecaster
 from fedchronos.kinds import PRICES
 from fedchronos.tables import write_csv
-from fedchronos.timeline import span
-from fedchronos_cli.pages.board import write_board
+from fedchronos_cli.pages.board import write_board, write_empty_board
 from fedchronos_cli.summaries import describe_forecasts
+from fedchronos_client.stores.series import Holdings
 
 log = logging.getLogger(__name__)
 
 
-def write_site_outputs(folder: Path, prices: pd.DataFrame, forecaster: AnyForecaster) -> None:
-    origins = np.array(span(prices)[1:])
-    table = forecaster.forecast(prices, origins).table()
+def write_site_outputs(folder: Path, holdings: Holdings, forecaster: AnyForecaster) -> None:
+    board, table_file, prices = folder / "board.html", folder / "forecasts.csv", holdings.table
+    if prices is None:
+        table_file.unlink(missing_ok=True)
+        if forecaster.kind is PRICES:
+            write_empty_board(board, holdings.notices)
+        return
+    table = forecaster.forecast(prices, np.array([holdings.today])).table()
     if forecaster.kind is PRICES:
-        write_board(prices, forecaster, origins[0], folder / "board.html")
-    write_csv(table, folder / "forecasts.csv")
-    log.info("%s", describe_forecasts(table, folder / "forecasts.csv"))
+        write_board(prices, forecaster, holdings.today, board, holdings.notices)
+    write_csv(table, table_file)
+    log.info("%s", describe_forecasts(table, table_file))

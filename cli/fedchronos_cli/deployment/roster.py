@@ -3,6 +3,7 @@
 import hashlib
 import json
 import textwrap
+from collections.abc import Iterable
 from typing import Annotated, Self
 
 from cryptography.hazmat.primitives.asymmetric import ec, x25519
@@ -15,6 +16,11 @@ from fedchronos.records import Record
 from fedchronos_cli.deployment.certificates import public_text
 
 SiteName = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]+$")]
+
+
+def keys_digest(mask_keys: Iterable[str]) -> str:
+    """Hash the part of a roster that a site's policy keeps."""
+    return hashlib.sha256(" ".join(sorted(mask_keys)).encode()).hexdigest()
 
 
 class Card(Record):

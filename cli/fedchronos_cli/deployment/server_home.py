@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedchronos.errors import FedChronosError
+from fedchronos.protocol import RUN_NAME
 from fedchronos.records import Record
 from fedchronos.runs import RUN_FILE, Run
 from fedchronos.storage import read_record
@@ -70,7 +71,7 @@ class ServerHome:
         return read_record(Roster, self.roster_file)
 
     def run_folder(self, name: str) -> Path:
-        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        if not re.fullmatch(RUN_NAME, name):
             raise FedChronosError(f"{name!r} cannot name a run: use up to 64 letters, digits, dots and hyphens")
         return self.run_folders / name
 

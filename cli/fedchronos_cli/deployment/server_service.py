@@ -1,9 +1,11 @@
 """A running server: the SuperLink on loopback, and the gate before it."""
 
 import logging
+import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from filelock import FileLock, Timeout
@@ -12,10 +14,11 @@ from fedchronos.errors import FedChronosError
 from fedchronos.protocol import PROTOCOL_VERSION
 from fedchronos.storage import write_atomically
 from fedchronos_cli.deployment import certificates
-from fedchronos_cli.deployment.address import LOOPBACK, PROTOCOL_HEADER
+from fedchronos_cli.deployment.address import LOOPBACK, PROTOCOL_HEADER, ROSTER_HEADER
 from fedchronos_cli.deployment.control import Control, ServerDownError
 from fedchronos_cli.deployment.processes import child, find_program, flower_environment
-from fedchronos_cli.deployment.server_home import ServerHome
+from fedchronos_cli.deployment.roster import keys_digest
+from fedchronos_cli.deployment.server_home import ServerHome, ServerSettings
 from fedchronos_cli.deployment.templates import render
 from fedchronos_client.home import stamps
 from fedchronos_server.task import RUNS_VARIABLE
@@ -31,18 +34,30 @@ def _require_free(host: str, port: int) -> None:
         raise FedChronosError(f"port {port} cannot be used ({error.strerror})") from error
 
 
-def _gate_command(home: ServerHome) -> list[object]:
-    settings = home.settings()
-    interface = LOOPBACK if settings.address.host in (LOOPBACK, "localhost") else "0.0.0.0"
-    _require_free(interface, settings.address.port)
+def _interface(settings: ServerSettings) -> str:
+    return LOOPBACK if settings.address.host in (LOOPBACK, "localhost") else "0.0.0.0"
+
+
+def _configure_gate(home: ServerHome, settings: ServerSettings) -> bool:
+    """Write the gate's settings, and tell whether they have changed."""
+    path = home.folder / "gate.conf"  # nginx looks for the certificates beside it
     content = render(
         "gate.conf",
-        listen=f"{interface}:{settings.address.port}",
+        listen=f"{_interface(settings)}:{settings.address.port}",
         control_port=settings.control_port,
         protocol_header=PROTOCOL_HEADER,
         protocol=PROTOCOL_VERSION,
+        roster_header=ROSTER_HEADER,
+        roster=keys_digest(card.mask_key for card in home.roster().sites),
     )
-    write_atomically(home.folder / "gate.conf", content)  # nginx looks for the certificates beside it
+    is_new = not path.exists() or path.read_bytes() != content
+    write_atomically(path, content)
+    return is_new
+
+
+def _gate_command(home: ServerHome, settings: ServerSettings) -> list[object]:
+    _require_free(_interface(settings), settings.address.port)
+    _configure_gate(home, settings)
     return [find_program("nginx", "nginx-light"), "-p", home.folder, "-c", "gate.conf", "-e", "stderr"]
 
 
@@ -87,7 +102,8 @@ def run_server(home: ServerHome) -> NoReturn:
         lock = FileLock(home.state / "server.lock", timeout=0).acquire()
     except Timeout:
         raise FedChronosError(f"a server is already running on {home.folder}") from None
-    gate_command, applied = _gate_command(home), None
+    settings = home.settings()
+    gate_command, applied = _gate_command(home, settings), None
     environment = flower_environment(home.state) | {RUNS_VARIABLE: str(home.run_folders)}
     with lock, child(_superlink_command(home), cwd=home.state, env=environment) as superlink:
         _tidy_up(home, superlink)
@@ -96,6 +112,9 @@ def run_server(home: ServerHome) -> NoReturn:
             while superlink.poll() is None and gate.poll() is None:
                 if applied != (roster := stamps(home.roster_file)) and _follow_roster(home):
                     applied = roster
+                    with suppress(FedChronosError):  # a damaged roster, which has just been reported
+                        if _configure_gate(home, settings):
+                            gate.send_signal(signal.SIGHUP)
                 time.sleep(1)
             ended = "the SuperLink" if gate.poll() is None else "the gate"
     raise FedChronosError(f"{ended} ended; its own messages are above")

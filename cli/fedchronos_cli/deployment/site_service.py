@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -23,6 +24,7 @@ from fedchronos_client.worker import Worker
 
 M_MMAP_THRESHOLD = -3  # of glibc's mallopt
 KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+TIME = re.compile(r"^[\d-]{10} [\d:]{8} ")
 log = logging.getLogger(__name__)
 
 
@@ -57,7 +59,7 @@ def _relay(node: "subprocess.Popen[bytes]") -> None:
     assert node.stdout is not None
     with node.stdout as lines:
         for line in lines:
-            log.info("node: %s", line.decode(errors="replace").rstrip())
+            log.info("node: %s", TIME.sub("", line.decode(errors="replace").rstrip()))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The price board: a market's forecasts in plain words, for a phone without a network."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import groupby
 from pathlib import Path
@@ -76,11 +77,18 @@ def _card(forecasts: Forecasts, case: int, today: date, records: dict[int, str])
     }
 
 
-def write_board(prices: pd.DataFrame, forecaster: AnyForecaster, origin: int, path: Path) -> None:
+def write_board(
+    prices: pd.DataFrame, forecaster: AnyForecaster, origin: int, path: Path, notices: Sequence[str] = ()
+) -> None:
     today = np.datetime64(int(origin), "D").item()
     prices = prices[prices["date"] <= pd.Timestamp(today)]
     forecasts = forecaster.forecast(prices, np.array([origin]), max(DAYS_AHEAD), quietly=True)
     records = _track_records(prices, forecaster, origin)
     cards = [_card(forecasts, case, today, records) for case in range(len(forecasts.report))]
     markets = {market: list(own) for market, own in groupby(cards, lambda card: card["market"])}
-    write_page("board.html", path, markets=markets, today=today, note=simulation_notice(prices))
+    write_page("board.html", path, markets=markets, today=today, notices=notices, note=simulation_notice(prices))
+
+
+def write_empty_board(path: Path, notices: Sequence[str]) -> None:
+    notices = [*notices, "There are no prices yet."]
+    write_page("board.html", path, markets={}, today=date.today(), notices=notices, note="")

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fedchronos.models.backbone import pinball
+
 TRUSTS = torch.tensor([1.0, 0.75, 0.5, 0.25, 0.0])
 # Past forecasts overlap and share one year's luck. Each judgement therefore starts from a presumption, worth this
 # many past forecasts: that the model is as good, and its band as wide, as on the archive's held-back years.
@@ -46,7 +48,12 @@ def finish(prior: Tensor, run: Tensor, truth: Tensor, *, presumed_width: float =
     def score(median: Tensor) -> Tensor:
         return (truth - median).abs().nansum((-2, -1)) / naive * evidence
 
+    def band_score(quantiles: Tensor) -> Tensor:
+        return pinball(truth[..., None] - quantiles).nansum((-2, -1)) / naive * evidence
+
+    # Noise can leave the median alone and blow up the band.
     use_run = score(run[..., 4]) <= score(prior[..., 4]) + RUN_MARGIN
+    use_run &= band_score(run) <= band_score(prior) + RUN_MARGIN
     chosen = torch.where(use_run[:, None, None, None], run, prior)
     trusts = TRUSTS[:, None]
     trust = TRUSTS[(score(trusts[..., None, None] * chosen[..., 4]) + PRESUMED_TRUST * (1 - trusts) ** 2).argmin(0)]

@@ -37,6 +37,16 @@ def epsilon_spent(cost: float, *, delta: float) -> float:
     return float(epsilon) * (1 + _REPORT_MARGIN) + _REPORT_MARGIN / 100
 
 
+def epsilon_against_other_data(cost: float, *, delta: float) -> float:
+    """Return the epsilon against other data in a site's place, whose update may be two clipping norms away."""
+    return epsilon_spent(4 * cost, delta=delta)
+
+
+def best_guess(cost: float) -> float:
+    """Return how often the best possible test tells two neighbouring data sets apart, given even odds."""
+    return float(ndtr(math.sqrt(cost) / 2))
+
+
 @cache
 def cost_allowed(*, epsilon: float, delta: float) -> float:
     """Return the total cost that stays within (epsilon, delta)."""

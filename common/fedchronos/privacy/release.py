@@ -55,3 +55,12 @@ def open_sum(sealed: Sequence[np.ndarray], plan: ReleasePlan) -> np.ndarray | No
     sites = len(plan.cohort)
     bound = sites + noise_share(plan) * math.sqrt(sites) * (math.sqrt(len(total)) + BOUND_DEVIATIONS)
     return total * plan.clip if np.linalg.norm(total) <= bound else None
+
+
+def shrinkage(plan: ReleasePlan, size: int) -> float:
+    """Return the factor on a noisy mean that errs least in the worst case, given that the true mean is within the clip.
+
+    It depends on public terms alone. With 15 sites it is about 0.9; one site's release is almost all noise.
+    """
+    noise_energy = size * noise_share(plan) ** 2 / len(plan.cohort)
+    return 1 / (1 + noise_energy)

@@ -19,6 +19,7 @@ from fedchronos.models.backbone import Backbone
 from fedchronos.panel import Panel
 from fedchronos.prior import Prior
 from fedchronos.protocol import Lesson
+from fedchronos.reading.strays import last_regular_day
 from fedchronos.timeline import Timeline, last_step
 from fedchronos.training.trainer import join
 
@@ -54,7 +55,10 @@ class Course:
         if (table := up_to(table, lesson.until)).empty:
             return None
         kind = require_kind(table, prior.card.kind)
-        until = last_step(lesson.until, kind)
+        # The run's last day may come from other sites' files, on which this site's update must not depend.
+        # The paper's protocol, which makes no such promise, splits all series on one calendar.
+        last_day = lesson.until if prior.card.plain else last_regular_day(table)
+        table, until = up_to(table, last_day), last_step(last_day, kind)
         ends = until - lesson.held_back_days * kind.steps_a_day, until
         if kind is LOADS:
             line, loads = Timeline.of(table), LoadRecipe(backbone, lesson.context)

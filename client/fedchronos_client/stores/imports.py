@@ -1,0 +1,45 @@
+"""The record of the files that a site has taken in."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from fedchronos.reading import ReadOptions
+from fedchronos.records import Record
+
+Selection = dict[str, tuple[str, ...]]  # the names to keep, under "markets", "commodities" and so on
+
+
+class Import(Record):
+    number: int
+    name: str
+    sha256: str
+    arrived: datetime
+    state: Literal["in use", "undone", "replaced"] = "in use"
+    replaces: tuple[int, ...] = ()  # the imports of earlier versions of the same file
+    reading: ReadOptions  # as the file was read: what its importer gave, and what earlier imports supplied
+    selection: Selection
+    headings: tuple[str, str]  # of its dates and its values. Files that share them are taken to be of one layout
+    date_order: str | None
+    rows: int
+    first_day: date
+    last_day: date
+    unselected_last_day: date | None  # of the whole file, if the selection left some of it out
+    series: tuple[str, ...]  # its first few commodities or buildings
+    notices: tuple[str, ...]
+    set_aside: tuple[str, ...]  # the notices about rows whose date cannot be right
+
+
+class ImportIndex(Record):
+    format: int = 1
+    imports: tuple[Import, ...] = ()  # oldest first
+    taken: dict[str, str] = Field(default_factory=dict)  # path in the drop folder -> SHA-256 that was taken from it
+
+    @property
+    def in_use(self) -> list[Import]:
+        return [entry for entry in self.imports if entry.state == "in use"]
+
+    def marking(self, numbers: set[int], state: str) -> "ImportIndex":
+        imports = [entry.but(state=state) if entry.number in numbers else entry for entry in self.imports]
+        return self.but(imports=imports)

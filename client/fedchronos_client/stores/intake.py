@@ -1,0 +1,157 @@
+"""Reading one file for a site's store. What neither the file nor its importer says, earlier imports may supply."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fedchronos.errors import FedChronosError
+from fedchronos.kinds import Kind
+from fedchronos.reading import ReadOptions, select
+from fedchronos.reading.extracts import extract, merged
+from fedchronos.reading.formats import read_files
+from fedchronos.reading.headings import require_mapped
+from fedchronos.reading.names import name_key
+from fedchronos.reading.options import CONTENTS
+from fedchronos.reading.reader import check_options_applied
+from fedchronos.reading.report import Report
+from fedchronos.reading.selection import selected_rows
+from fedchronos.reading.sheet import Sheet
+from fedchronos_client.stores.imports import Import, Selection
+
+# A site is one place, whatever the layout of a file. What a file is about goes only with its layout.
+PLACE_OPTIONS, LAYOUT_OPTIONS = ("market", "state", "site"), ("commodity", "building", "stamps")
+PLACE_SELECTORS = ("markets", "states", "sites")
+SERIES_LISTED = 4
+
+
+@dataclass(frozen=True)
+class Arrival:
+    name: str
+    content: bytes
+    options: ReadOptions = field(default_factory=ReadOptions)
+    selection: Selection = field(default_factory=dict)
+    # Before there was a store, one set of options served all of a site's files, and need not fit this one.
+    from_before_store: bool = False
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+
+class Intake(NamedTuple):
+    entry: Import
+    rows: pd.DataFrame
+    guessed_series: str | None  # the option, such as --commodity Onion, by which an earlier import named its series
+
+
+def read_arrival(arrival: Arrival, earlier: Sequence[Import], kind: Kind, number: int) -> Intake:
+    report = Report()
+    files, options = _sheets(arrival, earlier, report)
+    layouts = [sheet.layout for sheets in files for sheet in sheets]
+    for layout in layouts:
+        if layout.kind is not kind:
+            raise FedChronosError(
+                f"{arrival.name} holds {CONTENTS[layout.kind.name]}, and this site is for {kind.name}"
+            )
+    options.require_fit(kind)
+    values = layouts[0].meters[0] if layouts[0].meters else layouts[0].roles["price"]
+    headings = name_key(layouts[0].heading("date")), name_key(layouts[0].headings[values])
+    alike = [entry for entry in earlier if entry.headings == headings]
+    borrowed = {} if arrival.from_before_store else _borrowed_options(options, earlier, alike)
+    borrowed = {name: value for name, value in borrowed.items() if any(name not in each.roles for each in layouts)}
+    whole = extract(files, reading := replace(options, **borrowed), report)
+    selection = _borrowed_selection(earlier, alike) | arrival.selection
+    rows = selected_rows(whole, selection)
+    unselected = merged([whole], Report()) if len(rows) < len(whole) or arrival.selection else None
+    if not arrival.from_before_store:
+        check_options_applied(arrival.options, layouts, whole, report)
+        if unselected is not None:
+            names: Any = arrival.selection
+            select(unselected, **names)  # refuses a misspelt name, and suggests the right one
+    if rows.empty:
+        raise FedChronosError(
+            f"{arrival.name} has no row of {_as_options(selection)}, to which earlier imports were limited. "
+            "To take other rows, name them in the same way"
+        )
+    if not report.date_orders:
+        borrowed.pop("dates", None)
+    supplied = borrowed | {name: selection[name] for name in selection.keys() - arrival.selection.keys()}
+    notices = [f"Read with {_as_options(supplied)}, as earlier imports were"] if supplied else []
+    role = kind.names[-1]
+    entry = Import(
+        number=number,
+        name=arrival.name,
+        sha256=arrival.sha256,
+        arrived=datetime.now().astimezone(),
+        reading=reading,
+        selection=selection,
+        headings=headings,
+        date_order=_agreed(report.date_orders),
+        rows=len(rows),
+        first_day=rows[kind.time].min().date(),
+        last_day=rows[kind.time].max().date(),
+        unselected_last_day=None if unselected is None else unselected[kind.time].max().date(),
+        series=tuple(rows[role].unique()[:SERIES_LISTED]),
+        notices=(*notices, *report.notices()),
+        set_aside=tuple(report.set_aside.sentences("Set aside")),
+    )
+    return Intake(entry, rows, _as_options({role: borrowed[role]}) if role in borrowed else None)
+
+
+def _sheets(arrival: Arrival, earlier: Sequence[Import], report: Report) -> tuple[list[list[Sheet]], ReadOptions]:
+    """Find the file's columns, trying the encodings and the names of columns that earlier files needed."""
+    given, recent_first = arrival.options, [entry.reading for entry in reversed(earlier)]
+    mappings = dict.fromkeys(tuple(each.columns.items()) for each in recent_first if each.columns and not given.columns)
+    encodings = [given.encoding]
+    if given.encoding == "utf-8" or arrival.from_before_store:
+        # Almost any bytes pass for cp1252, so UTF-8 comes before what is remembered.
+        encodings = ["utf-8", given.encoding, *(each.encoding for each in recent_first)]
+    failures = {}
+    for encoding in dict.fromkeys(encodings):
+        for columns in [*map(dict, mappings), given.columns]:
+            options, warnings = replace(given, encoding=encoding, columns=columns), list[str]()
+            try:
+                files = list(read_files(arrival.name, arrival.content, options, warnings.append))
+                if columns is not given.columns:
+                    require_mapped(columns, [sheet.layout for sheets in files for sheet in sheets])
+            except FedChronosError as error:
+                failures[encoding] = error
+            else:
+                report.warnings += warnings
+                return files, options
+    raise failures[given.encoding]
+
+
+def _agreed(values: Iterable[Any]) -> Any:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _borrowed_options(given: ReadOptions, earlier: Sequence[Import], alike: Sequence[Import]) -> dict[str, Any]:
+    """Return the options that were not given, and on which all the imports that needed them agree."""
+    found = {
+        name: _agreed(filter(None, (vars(entry.reading)[name] for entry in entries)))
+        for names, entries in ((PLACE_OPTIONS, earlier), (LAYOUT_OPTIONS, alike))
+        for name in names
+    }
+    found["dates"] = _agreed(filter(None, (entry.date_order for entry in alike)))
+    found["unit"] = _agreed(entry.reading.unit for entry in alike)
+    return {name: value for name, value in found.items() if value and not vars(given)[name]}
+
+
+def _borrowed_selection(earlier: Sequence[Import], alike: Sequence[Import]) -> Selection:
+    selection: Selection = {}
+    for entry in earlier:
+        for selector, names in entry.selection.items():
+            if selector in PLACE_SELECTORS or entry in alike:
+                selection[selector] = tuple(dict.fromkeys([*selection.get(selector, ()), *names]))
+    return selection
+
+
+def _as_options(options: dict[str, Any]) -> str:
+    texts = {name: value if isinstance(value, str) else ", ".join(value) for name, value in sorted(options.items())}
+    return " ".join(f"--{name} {text}" for name, text in texts.items())

@@ -1,0 +1,252 @@
+"""A site's prices or loads. Each file is read once, with its own options, and kept; a later one corrects an earlier.
+
+``imports/index.json`` is written last, so whatever it names is there, whenever the writer was killed.
+"""
+
+import io
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from fedchronos.errors import FedChronosError
+from fedchronos.kinds import KINDS, Kind
+from fedchronos.prior import CARD_FILE, PriorCard
+from fedchronos.progress import progress
+from fedchronos.reading import ReadOptions
+from fedchronos.reading.extracts import merged
+from fedchronos.reading.report import Report, printable
+from fedchronos.reading.sources import content_of, is_data_file, price_files
+from fedchronos.reading.strays import reported_days
+from fedchronos.storage import read_record, write_atomically, write_record
+from fedchronos.timeline import last_step, span
+from fedchronos_client.home import SiteHome
+from fedchronos_client.stores.drop_folder import SharedOptions, dropped_files
+from fedchronos_client.stores.imports import Import, ImportIndex, Selection
+from fedchronos_client.stores.intake import Arrival, Intake, read_arrival
+
+# A file that lacks or changes more days than this is no correction of another, but about something else.
+CORRECTED_DAYS = 5
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """All that a site knows, and what its clerk must be told about it."""
+
+    table: pd.DataFrame | None = None
+    today: int = 0  # the last step of its files, which may be later than that of the series chosen from them
+    unread: dict[str, str] = field(default_factory=dict)  # files of the drop folder that are set aside, and why
+    set_aside_rows: tuple[str, ...] = ()
+
+    @property
+    def notices(self) -> list[str]:
+        files = [f"The file {name} is set aside, and not used: {why}" for name, why in self.unread.items()]
+        return [printable(notice) for notice in (*files, *self.set_aside_rows)]
+
+    def required(self) -> pd.DataFrame:
+        if self.table is None:
+            raise FedChronosError(
+                "\n".join([*self.notices, "the site has no data: `fedchronos site import` adds some"])
+            )
+        return self.table
+
+
+class _Draft:
+    """The store as it will be, once the files that are being taken in have proved to fit."""
+
+    def __init__(self, index: ImportIndex, stored_rows: Callable[[Import], pd.DataFrame], kind: Kind) -> None:
+        self.index, self._stored_rows, self._kind = index, stored_rows, kind
+        self.new: dict[int, tuple[Arrival, pd.DataFrame]] = {}
+
+    def _rows(self, entry: Import) -> pd.DataFrame:
+        return self.new[entry.number][1] if entry.number in self.new else self._stored_rows(entry)
+
+    def table(self, report: Report) -> pd.DataFrame | None:
+        extracts = [self._rows(entry) for entry in self.index.in_use]
+        return merged(extracts, report) if extracts else None
+
+    def add(self, arrival: Arrival) -> None:
+        intake = read_arrival(arrival, self.index.in_use, self._kind, len(self.index.imports) + 1)
+        namesakes = [entry for entry in self.index.in_use if PurePath(entry.name).name == PurePath(arrival.name).name]
+        if any(entry.sha256 == intake.entry.sha256 and self._same_rows(entry, intake) for entry in namesakes):
+            return
+        replaced = {entry.number for entry in namesakes if self._replaces(intake, entry)}
+        replaced = set() if arrival.from_before_store else replaced
+        index = self.index.marking(replaced, "replaced")
+        if intake.guessed_series:
+            self._refuse_other_series(intake, index.in_use)
+        self.index = index.but(imports=(*index.imports, intake.entry.but(replaces=sorted(replaced))))
+        self.new[intake.entry.number] = arrival, intake.rows
+
+    def _same_rows(self, entry: Import, intake: Intake) -> bool:
+        return bool(self._rows(entry).drop(columns="source").equals(intake.rows.drop(columns="source")))
+
+    def _replaces(self, intake: Intake, old: Import) -> bool:
+        """Tell the same file, read with better options or edited, from a new download under the portal's one name."""
+        new = intake.entry
+        if (new.reading.columns, new.selection) != (old.reading.columns, old.selection):
+            return False
+        if new.sha256 == old.sha256:
+            return True
+        before, names = self._rows(old), self._kind.names
+        if set(before[names].itertuples(index=False)) - set(intake.rows[names].itertuples(index=False)):
+            return False
+        days = reported_days(before)
+        missing = len(np.setdiff1d(days, reported_days(intake.rows)))
+        return new.first_day <= old.first_day and missing <= CORRECTED_DAYS and 2 * missing < len(days)
+
+    def _refuse_other_series(self, intake: Intake, earlier: Sequence[Import]) -> None:
+        """A file that names no series is taken for an earlier one's, unless it contradicts that one's history."""
+        kind, new = self._kind, intake.entry
+        overlapping = [each for each in earlier if each.first_day <= new.last_day and new.first_day <= each.last_day]
+        if not overlapping:
+            return
+        known, claimed = merged(list(map(self._rows, overlapping)), Report()), merged([intake.rows], Report())
+        both = known.merge(claimed, on=[kind.names[-1], kind.time], suffixes=("", "_claimed"))
+        differing = both[~np.isclose(both[kind.value], both[f"{kind.value}_claimed"])]
+        if (days := len(reported_days(differing))) > CORRECTED_DAYS:
+            raise FedChronosError(
+                f"{new.name} names no {kind.names[-1]}, and differs on {days} days from what was imported with "
+                f"{intake.guessed_series}. Import it with --{kind.names[-1]} and the name that it is about"
+            )
+
+
+class SeriesStore:
+    def __init__(self, home: SiteHome) -> None:
+        self._home, self.kind = home, KINDS[read_record(PriorCard, home.prior / CARD_FILE).kind]
+        self.lock = FileLock(home.imports.with_suffix(".lock"))
+        self._extracts: dict[Path, pd.DataFrame] = {}
+
+    def index(self) -> ImportIndex:
+        path = self._home.import_index
+        return read_record(ImportIndex, path) if path.exists() else ImportIndex()
+
+    def _folder(self, entry: Import) -> Path:
+        return self._home.imports / f"{entry.number:05}"
+
+    def _rows(self, entry: Import) -> pd.DataFrame:
+        path = self._folder(entry) / "rows.parquet"
+        if path not in self._extracts:
+            try:
+                self._extracts[path] = pd.read_parquet(path)
+            except (ValueError, FileNotFoundError) as error:
+                raise FedChronosError(
+                    f"{path} is damaged: undo import {entry.number} with `fedchronos site undo`, and import its copy "
+                    f"in {path.parent / 'original'} again"
+                ) from error
+        return self._extracts[path]
+
+    def _draft(self, index: ImportIndex) -> _Draft:
+        return _Draft(index, self._rows, self.kind)
+
+    def _commit(self, draft: _Draft) -> Holdings:
+        """Store a draft, unless its files cannot be merged."""
+        report = Report()
+        table = draft.table(report)
+        for number, (arrival, rows) in draft.new.items():
+            folder, packed = self._folder(draft.index.imports[number - 1]), io.BytesIO()
+            rows.to_parquet(packed, index=False)
+            write_atomically(folder / "rows.parquet", packed.getvalue())
+            write_atomically(folder / "original" / PurePath(arrival.name).name, arrival.content)
+        if draft.index != self.index():
+            write_record(draft.index, self._home.import_index)
+        for entry in (draft.index.imports[number - 1] for number in draft.new):
+            log.info("Import %d: %s rows of %s", entry.number, f"{entry.rows:,}", printable(entry.name))
+            for notice in entry.notices:
+                log.warning("%s", notice)
+        for notice in report.inferred.sentences("Read") if draft.new else ():
+            log.warning("%s", printable(notice))
+        if table is None:
+            return Holdings()
+        in_use = draft.index.in_use
+        ends = [last_step(entry.unselected_last_day, self.kind) for entry in in_use if entry.unselected_last_day]
+        today = max([span(table)[1], *(end - self.kind.steps_a_day + 1 for end in ends)])
+        return Holdings(table, today, {}, (*in_use[-1].set_aside, *report.set_aside.sentences("Set aside")))
+
+    def _dropped(self, unread: dict[str, str]) -> list[Arrival]:
+        """Return the files of the drop folder that are new or changed."""
+        taken, arrivals = self.index().taken, []
+        is_first = not self._home.import_index.exists()
+        shared = SharedOptions.read(self._home.price_settings) if is_first else SharedOptions()
+        from_before_store = is_first and self._home.price_settings.exists()
+        for name, path in dropped_files(self._home.prices):
+            try:
+                arrival = Arrival(name, content_of(path), shared.reading, shared.selection, from_before_store)
+            except (FedChronosError, OSError) as error:
+                unread[name] = str(error)
+                continue
+            if taken.get(name) != arrival.sha256:
+                arrivals.append(arrival)
+        return arrivals
+
+    def _taking(self, arrivals: Sequence[Arrival], unread: dict[str, str]) -> _Draft:
+        """Draft the files that can be read. One may need what another, which comes later, shows of its layout."""
+        draft, waiting = self._draft(self.index()), list(arrivals)
+        while waiting:
+            failed = []
+            for arrival in progress(waiting, "Reading"):
+                try:
+                    draft.add(arrival)
+                except FedChronosError as error:
+                    unread[arrival.name] = str(error)
+                    failed.append(arrival)
+                else:
+                    unread.pop(arrival.name, None)
+                    draft.index = draft.index.but(taken=draft.index.taken | {arrival.name: arrival.sha256})
+            waiting = failed if len(failed) < len(waiting) else []
+        return draft
+
+    def holdings(self) -> Holdings:
+        """Take in what is new in the drop folder, set aside what cannot be read, and return all that the site has."""
+        with self.lock:
+            unread: dict[str, str] = {}
+            arrivals = self._dropped(unread)
+            try:
+                holdings = self._commit(self._taking(arrivals, unread))
+            except FedChronosError:
+                holdings = self._commit(self._draft(self.index()))
+                for arrival in arrivals:  # some do not fit the others, so find out which
+                    try:
+                        holdings = self._commit(self._taking([arrival], unread))
+                    except FedChronosError as error:
+                        unread[arrival.name] = str(error)
+            unread = {name: why for name, why in unread.items() if is_data_file(name)}  # others are notes
+            return replace(holdings, unread=unread)
+
+    def add(self, sources: Sequence[Path], options: ReadOptions, selection: Selection) -> tuple[int, Holdings]:
+        """Import all of these files or none. Return how many were new, and all that the site then has."""
+        files = [file for source in sources for file in price_files(source, log.warning)]
+        with self.lock:
+            self.holdings()  # what was dropped earlier has arrived earlier
+            draft = self._draft(self.index())
+            for file in progress(files, "Reading"):
+                draft.add(arrival := Arrival(file.name, content_of(file), options, selection))
+                with suppress(ValueError):  # it lies outside the drop folder
+                    name = str(file.resolve().relative_to(self._home.prices.resolve()))
+                    draft.index = draft.index.but(taken=draft.index.taken | {name: arrival.sha256})
+            self._commit(draft)
+            return len(draft.new), self.holdings()
+
+    def undo(self, number: int) -> tuple[Import, Holdings]:
+        with self.lock:
+            index = self.index()
+            if not 1 <= number <= len(index.imports):
+                raise FedChronosError(f"there is no import {number}: `fedchronos site imports` lists them")
+            if (entry := index.imports[number - 1]).state != "in use":
+                raise FedChronosError(f"import {number} is {entry.state} already")
+            index = index.marking({number}, "undone")
+            # The version that it took the place of is in use again.
+            index = index.marking(set(entry.replaces), "in use")
+            try:
+                self._commit(self._draft(index))
+            except FedChronosError as error:
+                raise FedChronosError(
+                    f"import {number} stays, since the others do not fit without it: {error}"
+                ) from error
+            return entry, self.holdings()
