@@ -17,13 +17,12 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fedchronos.forecasting.forecaster import Forecaster
-from fedchronos.forecasting.forecasts import Forecasts
-from fedchronos.forecasting.recipes import Anchored
-from fedchronos.prior import SHIPPED_PRIOR
-from fedchronos.sites import split_sites
-from fedchronos.starting import open_forecaster
-from fedchronos_cli import api
+import fedchronos
+from fedchronos_common.forecasting.factory import open_forecaster
+from fedchronos_common.forecasting.forecaster import Forecaster
+from fedchronos_common.forecasting.forecasts import Forecasts
+from fedchronos_common.tasks.prices.recipes import Anchored
+from fedchronos_common.tasks.prices.task import PRICES
 from federations import PRIOR_YEARS, WITHHELD, Federation, archive_trial, episodes, series_scores
 from peers import PEERS, peer_forecasts
 from processes import data_folder
@@ -44,13 +43,16 @@ def with_ingredients(method: str, prior: Path) -> Forecaster:
     forecaster = open_forecaster(prior)
     stage, whole = INGREDIENTS.index(method), forecaster.prior
     if stage < 1:
-        forecaster.prior = dataclasses.replace(whole, card=whole.card.but(seasons={}))
-    if stage < 2:
-        assert isinstance(forecaster.recipe, Anchored)
-        forecaster.recipe.share.zero_()
+        whole = dataclasses.replace(whole, card=whole.card.but(seasons={}))
     if stage == 2:
-        forecaster.prior = dataclasses.replace(whole, starter=whole.card.layout.fresh(0))
-    forecaster.finishes = stage == 4
+        whole = dataclasses.replace(whole, initial_adapter=whole.card.layout.fresh(0))
+    forecaster = dataclasses.replace(forecaster, prior=whole)
+    recipe = forecaster.recipe
+    assert isinstance(recipe, Anchored)
+    if stage < 2:
+        recipe.share.zero_()
+    if stage < 4:
+        recipe.replay, recipe.flagged_width = None, 1
     return forecaster
 
 
@@ -60,9 +62,9 @@ def forecasts(method: str, federation: Federation, prior: Path, seed: int) -> It
     elif method in INGREDIENTS:
         yield with_ingredients(method, prior).forecast(federation.prices, federation.origins)
     else:
-        for prices in split_sites(federation.prices).values() if method == "local only" else [federation.prices]:
+        for prices in PRICES.split_sites(federation.prices).values() if method == "local only" else [federation.prices]:
             with tempfile.TemporaryDirectory() as scratch:
-                api.train(prices, scratch, until=federation.until, prior=prior, seed=seed, **TRAINED[method])
+                fedchronos.train(prices, scratch, until=federation.until, prior=prior, seed=seed, **TRAINED[method])
                 yield open_forecaster(Path(scratch)).forecast(prices, federation.origins)
 
 
@@ -75,10 +77,10 @@ def score(method: str, federation: Federation, prior: Path, seed: int, out: Path
 
 
 def archive_federations(year: int, withheld: str, out: Path) -> list[tuple[Federation, Path]]:
-    public, federations = archive_trial(api.prepare(data_folder() / "public_archive.parquet"), year, withheld)
+    public, federations = archive_trial(fedchronos.prepare(data_folder() / "public_archive.parquet"), year, withheld)
     prior = out / f"prior-{year}-{withheld}"
     if not prior.exists():
-        api.pretrain(public, prior)
+        fedchronos.pretrain(public, prior)
     return [(federation, prior) for federation in federations]
 
 
@@ -116,7 +118,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     with multiprocessing.get_context("spawn").Pool(args.workers, torch.set_num_threads, [1]) as pool:
         if args.suite == "episodes":
-            cases = [(federation, SHIPPED_PRIOR) for federation in episodes()]
+            cases = [(federation, PRICES.shipped_prior) for federation in episodes()]
         else:
             trials = [(year, withheld, args.out) for year in PRIOR_YEARS for withheld in WITHHELD]
             cases = [case for trial in pool.starmap(archive_federations, trials, 1) for case in trial]

@@ -13,13 +13,13 @@ import os
 import numpy as np
 from scipy.stats import beta
 
-from fedchronos.privacy.accounting import noise_multiplier_for
-from fedchronos.privacy.masks import MaskKey
-from fedchronos.privacy.release import Entropy, open_sum, seal
-from fedchronos.protocol import ReleasePlan
-from fedchronos.settings import DEFAULT_DELTA, DEFAULT_EPSILON
+from fedchronos_common.privacy.accounting import noise_multiplier_for
+from fedchronos_common.privacy.masks import MaskKey
+from fedchronos_common.privacy.release import Entropy, open_sum, seal
+from fedchronos_common.protocol import ReleasePlan
+from fedchronos_common.settings import DEFAULT_DELTA, DEFAULT_EPSILON
 
-DIRECTIONS = 8
+SUBSPACE_SIZE = 8
 CONFIDENCE = 0.95
 
 
@@ -32,7 +32,7 @@ def observations(
     present: bool, trials: int, releases: int, plan: ReleasePlan, keys: list[MaskKey], entropy: Entropy
 ) -> np.ndarray:
     target, colluder, *others = keys
-    zero, direction = np.zeros(DIRECTIONS), np.full(DIRECTIONS, DIRECTIONS**-0.5)
+    zero, direction = np.zeros(SUBSPACE_SIZE), np.full(SUBSPACE_SIZE, SUBSPACE_SIZE**-0.5)
     seen = np.zeros(trials)
     for trial, _ in np.ndindex(trials, releases):
         digest = entropy(32)

@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from fedchronos.runs import Run
-from fedchronos_cli import api
-from fedchronos_cli.deployment import operating
-from fedchronos_cli.deployment.control import Control, app_files
+import fedchronos
+from fedchronos_common.artifacts.runs import Run
+from fedchronos_server.service import operating
+from fedchronos_server.service.control import Control, app_files
 from federations import Federation, episodes
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -100,14 +100,14 @@ def full(compose: Compose, link: Relay, episode: Federation, args: argparse.Name
     )
 
     def error(folder: Path | None) -> float:
-        return api.backtest(episode.prices, folder, origins=episode.origins.astype("datetime64[D]").tolist()).overall[
-            "rel_mae"
-        ]
+        return fedchronos.backtest(
+            episode.prices, folder, origins=episode.origins.astype("datetime64[D]").tolist()
+        ).overall["rel_mae"]
 
     print(f"\nError on {episode.name} as a share of the last price's; every private run draws its own noise.")
     print(f"prior alone {error(None):.4f}\ndeployed    {error(run.folder):.4f}", flush=True)
     for number in range(args.simulations):
-        api.train(episode.prices, folder := compose.folder / f"simulated-{number}", until=episode.until.date())
+        fedchronos.train(episode.prices, folder := compose.folder / f"simulated-{number}", until=episode.until.date())
         print(f"simulated   {error(folder):.4f}", flush=True)
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fedchronos.evaluation import scored_days
-from fedchronos.forecasting.forecasts import Forecasts
-from fedchronos.panel import day_numbers
-from fedchronos_cli import api
+import fedchronos
+from fedchronos_common.evaluation.backtest import scored_days
+from fedchronos_common.forecasting.forecasts import Forecasts
+from fedchronos_common.tasks.prices.task import PRICES
 from processes import data_folder
 
 SITES = 15
@@ -36,8 +36,10 @@ def episodes() -> Iterator[Federation]:
     folder = data_folder() / "episodes"
     for name, episode in json.loads((folder / "episodes.json").read_text()).items():
         group = "year-long" if len(episode["origins"]) > 10 else "short"
-        prices = api.prepare(folder / f"{name}.parquet")
-        yield Federation(name, group, prices, pd.Timestamp(episode["train_until"]), day_numbers(episode["origins"]))
+        prices = fedchronos.prepare(folder / f"{name}.parquet")
+        yield Federation(
+            name, group, prices, pd.Timestamp(episode["train_until"]), PRICES.step_numbers(episode["origins"])
+        )
 
 
 def _draw(archive: pd.DataFrame, name: str, group: str, commodities: list[str], until: pd.Timestamp) -> Federation:
@@ -49,7 +51,7 @@ def _draw(archive: pd.DataFrame, name: str, group: str, commodities: list[str], 
     series = series.assign(turn=series.groupby("commodity").cumcount()).sort_values("turn", kind="stable")
     markets = series[["state", "market"]].drop_duplicates().head(SITES)
     prices = rows.merge(series.merge(markets)[["state", "market", "commodity"]])
-    return Federation(f"{name}-{until.year}", group, prices, until, day_numbers(until) + np.arange(0, 301, 21))
+    return Federation(f"{name}-{until.year}", group, prices, until, PRICES.step_numbers(until) + np.arange(0, 301, 21))
 
 
 def archive_trial(archive: pd.DataFrame, year: int, withheld: str) -> tuple[pd.DataFrame, list[Federation]]:
@@ -83,5 +85,5 @@ def series_scores(forecasts: list[Forecasts]) -> pd.DataFrame:
             )
         }
         scores |= {"coverage_80": everything["covered"], "days": days.groupby("series").size()}
-        tables.append(part.panel.series[["market", "commodity"]].join(pd.DataFrame(scores), how="inner"))
+        tables.append(part.line.series[["market", "commodity"]].join(pd.DataFrame(scores), how="inner"))
     return pd.concat(tables, ignore_index=True)

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from chronos import BaseChronosPipeline
 
-from fedchronos.baselines import Baseline, baseline_forecasts, statistical
-from fedchronos.forecasting.forecasts import Forecasts
-from fedchronos.models.backbone import LEVELS, choose_device
-from fedchronos.models.source import find_model
-from fedchronos.settings import DEFAULT_HORIZON
+from fedchronos.experiments.prices.baselines import Baseline, baseline_forecasts, statistical
+from fedchronos_common.artifacts.base_model import find_model
+from fedchronos_common.forecasting.forecasts import Forecasts
+from fedchronos_common.models.backbone import choose_device
+from fedchronos_common.quantiles import LEVELS
+from fedchronos_common.settings import DEFAULT_HORIZON
 from federations import Federation
 
 

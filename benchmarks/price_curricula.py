@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+import fedchronos
 from fedchronos.simulated import simulate_prices
-from fedchronos.starting import open_forecaster
-from fedchronos_cli import api
+from fedchronos_common.forecasting.factory import open_forecaster
 from federations import PRIOR_YEARS, archive_trial, series_scores
 from processes import data_folder
 
@@ -25,12 +25,12 @@ SIMULATED_WORLDS = 8  # the markets of one simulation share their shocks
 
 
 def trial(variant: str, year: int, seed: int) -> pd.DataFrame:
-    public, federations = archive_trial(api.prepare(data_folder() / "public_archive.parquet"), year, "crops")
+    public, federations = archive_trial(fedchronos.prepare(data_folder() / "public_archive.parquet"), year, "crops")
     worlds = [simulate_prices(years=8, seed=world) for world in range(SIMULATED_WORLDS)]
     simulated = pd.concat(prices.assign(market=f"{world} " + prices["market"]) for world, prices in enumerate(worlds))
     with tempfile.TemporaryDirectory() as folder:
         made_up = None if variant == SHIPPED else simulated
-        card = api.pretrain(public, folder, simulated=made_up, curriculum=VARIANTS[variant], seed=seed)
+        card = fedchronos.pretrain(public, folder, simulated=made_up, curriculum=VARIANTS[variant], seed=seed)
         forecaster = open_forecaster(Path(folder))
     errors = {
         one.name: series_scores([forecaster.forecast(one.prices, one.origins)])["rel_mae"].mean() for one in federations

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-FEDCHRONOS = ("-m", "fedchronos_cli")
+FEDCHRONOS = ("-m", "fedchronos.cli")
 LOOK_SECONDS = 0.5
 
 

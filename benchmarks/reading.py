@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from fedchronos.reading import read_prices, read_series
-from fedchronos.tables import write_csv
+from fedchronos_common.data.tables import write_csv
 
 NATIONAL_ROWS = 737_392
 

@@ -14,7 +14,8 @@ import tempfile
 from datetime import date
 from pathlib import Path
 
-from fedchronos_cli.run_options import add_run_arguments, run_choices
+from fedchronos.cli.run_options import add_run_arguments, run_choices
+from fedchronos_common.tasks.prices.task import PRICES
 from processes import FEDCHRONOS, data_folder, timed
 
 FILE = "onion_2023_2025.parquet"
@@ -36,24 +37,22 @@ def time_training(file: Path, sites: int, options: list[str]) -> None:
 
 def measure_accuracy(file: Path, args: argparse.Namespace) -> None:
     # Imported here, because a timed process would inherit this one's peak memory.
-    from fedchronos.kinds import up_to
-    from fedchronos.panel import day_numbers
+    import fedchronos
     from fedchronos.reading import select
-    from fedchronos.starting import open_forecaster
-    from fedchronos_cli import api
+    from fedchronos_common.forecasting.factory import open_forecaster
     from federations import SITES, series_scores
 
     choices = {"until": CUT_OFF, "seed": 0} | run_choices(args)
-    prices, origins = api.prepare(file), day_numbers(choices["until"]) + list(ORIGIN_DAYS)
-    past = up_to(prices, choices["until"])  # later days must not choose the markets either
+    prices, origins = fedchronos.prepare(file), PRICES.step_numbers(choices["until"]) + list(ORIGIN_DAYS)
+    past = PRICES.up_to(prices, choices["until"])  # later days must not choose the markets either
     judges = {f"top {SITES}": prices.merge(select(past, top=SITES)[["state", "market"]].drop_duplicates())}
     if args.score_all:
         judges["all"] = prices
 
     def score(label: str, run: Path | None) -> None:
-        forecaster = open_forecaster(run, device=args.device)
+        forecaster = open_forecaster(run or PRICES.shipped_prior, device=args.device)
         for name, table in judges.items():
-            scores = series_scores([forecaster.forecast(table, origins, quietly=True)])
+            scores = series_scores([forecaster.forecast(table, origins)])
             figures = ", ".join(f"{ratio} {math.exp(scores[ratio].mean()):.4f}" for ratio in RATIOS)
             print(f"{label:38} on {name} ({len(scores)} scored): {figures}", flush=True)
 
@@ -62,7 +61,7 @@ def measure_accuracy(file: Path, args: argparse.Namespace) -> None:
         for sites in args.sites:
             with tempfile.TemporaryDirectory() as folder:
                 settings = choices | {"seed": choices["seed"] + repeat}
-                record = api.train(select(past, top=sites), folder, device=args.device, **settings)
+                record = fedchronos.train(select(past, top=sites), folder, device=args.device, **settings)
                 spent = f"epsilon {record.privacy.epsilon:.2f}" if record.privacy else "no privacy"
                 score(f"{len(record.sites):4} sites, {spent}, repeat {repeat + 1}", Path(folder))
 

@@ -33,11 +33,11 @@ pd.concat(rows.assign(**{name: rows[name].astype(str) + f" {copy}"}) for copy in
 """
 THROUGH_PYTHON = """
 import sys, time, pandas as pd
-from fedchronos_cli import api
+import fedchronos
 frame = pd.read_parquet(sys.argv[1])
-api.forecast(frame)
+fedchronos.forecast(frame)
 start = time.perf_counter()
-api.forecast(frame)
+fedchronos.forecast(frame)
 print(time.perf_counter() - start)
 """
 

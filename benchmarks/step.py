@@ -22,14 +22,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fedchronos.adapter import ALPHA, RANK
-from fedchronos.forecasting.recipes import Batch, Plain
-from fedchronos.models.backbone import load_backbone, training_dtype
-from fedchronos.models.products import frozen_product
-from fedchronos.models.source import DEFAULT_MODEL, find_model
-from fedchronos.panel import Panel
-from fedchronos.reading.reader import read_prices
-from fedchronos.training.trainer import join, train
+from fedchronos.reading import read_prices
+from fedchronos_common.artifacts.base_model import find_model
+from fedchronos_common.models.backbone import training_dtype
+from fedchronos_common.models.fast.products import frozen_product
+from fedchronos_common.models.library import unadapted_model
+from fedchronos_common.models.loading import load_backbone, load_trainable
+from fedchronos_common.settings import DEFAULT_MODEL, Lora
+from fedchronos_common.tasks.prices.panel import Panel
+from fedchronos_common.tasks.prices.recipes import Plain
+from fedchronos_common.tasks.recipe import Batch, join
+from fedchronos_common.training.trainer import train
 
 Run = Callable[[], object]
 Clock = Callable[[], float]
@@ -83,7 +86,7 @@ def random_t5(folder: Path) -> str:
 
 @cache
 def _panel(prices: Path) -> Panel:
-    return Panel.of(read_prices([prices]).prices)
+    return Panel.mended(read_prices([prices]).prices)
 
 
 def _walks(generator: np.random.Generator, count: int, days: int) -> Tensor:
@@ -113,11 +116,11 @@ def _turns(work: Work, turns: int) -> Iterator[list[list[Batch]]]:
 def _stock_steps(work: Work, turns: int) -> Run:
     from peft import LoraConfig, get_peft_model
 
-    from fedchronos.models.loading import load_for_peft, load_pipeline
+    from fedchronos_common.models.library import load_pipeline
 
     source, device, drawn = find_model(work.model), torch.device(work.device), _turns(work, turns)
-    config = LoraConfig(r=RANK, lora_alpha=ALPHA, target_modules=["q", "v"])
-    model = get_peft_model(load_for_peft(source.folder), config).to(device).train(work.stock_dropout)
+    config = LoraConfig(r=Lora().rank, lora_alpha=Lora().alpha, target_modules=["q", "v"])
+    model = get_peft_model(unadapted_model(source), config).to(device).train(work.stock_dropout)
     tokenizer = load_pipeline(source.folder).tokenizer if source.pipeline == "ChronosPipeline" else None
 
     def inputs(batch: Batch) -> Mapping[str, object]:
@@ -146,7 +149,7 @@ def _stock_steps(work: Work, turns: int) -> Run:
 
 
 def _our_steps(work: Work, turns: int) -> Run:
-    recipe = Plain(load_backbone(find_model(work.model), work.device, training=True), work.context)
+    recipe = Plain(load_trainable(find_model(work.model), work.device), work.context)
     start, drawn = recipe.backbone.layout.fresh(0), _turns(work, turns)
     return lambda: train(recipe, start, [iter(batches) for batches in next(drawn)], [RATE] * work.steps)
 
@@ -159,7 +162,7 @@ def _last_contexts(work: Work) -> Sequence[Tensor]:
 
 
 def _stock_forecast(work: Work) -> Run:
-    from fedchronos.models.loading import load_pipeline
+    from fedchronos_common.models.library import load_pipeline
 
     source, parts = find_model(work.model), _last_contexts(work)
     pipeline = load_pipeline(source.folder)

@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedchronos_common.tasks.prices.task import PRICES
+
 HORIZON, LEARNING_RATE = 64, 1e-3
 
 
@@ -106,13 +108,13 @@ def federate(rounds: int, config: dict[str, Any], home: Path) -> None:
 
 
 def main() -> None:
-    from fedchronos.models.source import find_model
-    from fedchronos.prior import CARD_FILE, SHIPPED_PRIOR, PriorCard
-    from fedchronos.settings import TrainSettings
-    from fedchronos.storage import read_record
-    from fedchronos_cli.engines.flower import quiet_environment
+    from fedchronos.simulation.flower import quiet_environment
+    from fedchronos_common.artifacts.base_model import find_model
+    from fedchronos_common.artifacts.prior import CARD_FILE, PriorCard
+    from fedchronos_common.settings import TrainSettings
+    from fedchronos_common.storage import read_record
 
-    card = read_record(PriorCard, SHIPPED_PRIOR / CARD_FILE)
+    card = read_record(PriorCard, PRICES.shipped_prior / CARD_FILE)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file")
     parser.add_argument("--until", required=True, metavar="DATE")

@@ -6,8 +6,13 @@ import pytest
 import torch
 from hypothesis import Phase, settings
 
-from fedchronos.progress import PACKAGES
+from fedchronos.cli.main import main
 from fedchronos.simulated import simulate_loads, simulate_prices
+from fedchronos.simulation.trial import populate
+from fedchronos_common.artifacts.kit import SiteHome
+from fedchronos_common.network.address import Address
+from fedchronos_common.progress import PACKAGES
+from fedchronos_server.provisioning.kits import Kits
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=40, phases=[Phase.explicit, Phase.generate]
@@ -71,11 +76,11 @@ def small_model(make_bolt):
 
 @pytest.fixture(scope="session")
 def small_prior(small_model, tmp_path_factory):
-    from fedchronos_cli import api
+    import fedchronos
 
     folder = tmp_path_factory.mktemp("priors") / "prior"
     public = simulate_prices(markets=3, years=8, seed=1)
-    api.pretrain(public, folder, until="2021-12-31", model=str(small_model), steps=30, context=64)
+    fedchronos.pretrain(public, folder, until="2021-12-31", model=str(small_model), steps=30, context=64)
     return folder
 
 
@@ -97,16 +102,16 @@ def public_loads():
 
 @pytest.fixture(scope="session")
 def load_prior(small_model, public_loads, tmp_path_factory):
-    from fedchronos_cli import api
+    import fedchronos
 
     folder = tmp_path_factory.mktemp("priors") / "loads"
-    api.pretrain(public_loads, folder, model=str(small_model), steps=20, batch_size=8, context=192)
+    fedchronos.pretrain(public_loads, folder, model=str(small_model), steps=20, batch_size=8, context=192)
     return folder
 
 
 @pytest.fixture(scope="session")
 def small_ttm(tmp_path_factory):
-    from fedchronos.models.ttm import require_granite
+    from fedchronos_common.models.fast.ttm import require_granite
 
     pytest.importorskip("tsfm_public")
     model = require_granite()
@@ -121,3 +126,29 @@ def small_ttm(tmp_path_factory):
 def quick(small_prior):
     """Settings of a run that takes a moment."""
     return {"prior": small_prior, "local_steps": 2, "batch_size": 4}
+
+
+@pytest.fixture
+def command(capsys):
+    """Run the command line, check its exit status, and return all that it printed."""
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        found, printed = main([str(word) for word in words]), "".join(capsys.readouterr())
+        assert found == status, printed
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def kits(tmp_path, small_prior, prices):
+    """Four sites on the small model, ready to start, and the run "demo"."""
+    with Kits.creating(tmp_path / "federation", Address(host="127.0.0.1"), None, small_prior, None) as making:
+        populate(making, prices, {"rounds": 3, "spare_releases": 1, "local_steps": 2, "batch_size": 4})
+    return Kits(tmp_path / "federation")
+
+
+@pytest.fixture
+def homes(kits):
+    return [SiteHome(folder) for folder in sorted((kits.folder / "sites").iterdir())]

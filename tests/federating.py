@@ -1,9 +1,9 @@
 """Running a federation in a test, with a hand on the messages."""
 
-from fedchronos.simulated import LAST_DAY
-from fedchronos.starting import start_run
-from fedchronos_cli.engines.local import LocalGrid
+from fedchronos.simulation.local import LocalGrid
 from fedchronos_client.simulation import Simulation
+from fedchronos_common.tasks.task import LAST_DAY
+from fedchronos_common.training.factory import resume_run
 from fedchronos_server.rounds import federate
 
 
@@ -32,7 +32,7 @@ class TappedGrid(LocalGrid):
 
 
 def set_up(prices, folder, *, prior, meddle=None, **settings):
-    run = start_run(folder, {"until": LAST_DAY} | settings, prior=str(prior), resume=True)
+    run = resume_run(folder, {"until": LAST_DAY} | settings, str(prior))
     return run, TappedGrid(Simulation(run, prices), meddle)
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 
-from fedchronos.errors import FedChronosError
-from fedchronos.protocol import Refusal
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import Refusal
 
 if TYPE_CHECKING:
     from fedchronos_client.simulation import Simulation
@@ -20,10 +20,11 @@ app = ClientApp()
 # One process serves many nodes in turn, so the model and the prices are kept for all of them.
 @lru_cache(maxsize=1)
 def _simulation(flower_run: int, out: str, data: str, dates: str, device: str, nodes: int) -> "Simulation":
-    from fedchronos.reading import ReadOptions, read_series
-    from fedchronos.runs import Run
-    from fedchronos.simulated import simulate_prices
     from fedchronos_client.simulation import Simulation
+    from fedchronos_common.artifacts.runs import Run
+    from fedchronos_common.data.reading.options import ReadOptions
+    from fedchronos_common.tasks.prices.simulated import simulate_prices
+    from fedchronos_common.tasks.reading import read_series
 
     try:
         table = read_series([data], ReadOptions(dates=dates or None))[0] if data else simulate_prices(markets=nodes)

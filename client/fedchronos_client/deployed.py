@@ -8,9 +8,9 @@ from typing import Any
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
-from fedchronos.protocol import DELIVER, REHEARSE, Refusal, RefusedError
 from fedchronos_client.link import Call, ask
 from fedchronos_client.messages import read_delivery, read_request, reply_to
+from fedchronos_common.protocol import DELIVER, DRY_RUN, Refusal, RefusedError
 
 log = logging.getLogger(__name__)
 app = ClientApp()
@@ -31,5 +31,5 @@ def relay(message: Message, context: Context) -> Message:
         return reply_to(message, Refusal.NO_WORKER)
 
 
-for register in (app.train(), app.evaluate(), app.query(REHEARSE), app.query(DELIVER)):
+for register in (app.train(), app.evaluate(), app.query(DRY_RUN), app.query(DELIVER)):
     register(relay)

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from fedchronos.errors import FedChronosError
-from fedchronos.protocol import Refusal, RefusedError
-from fedchronos.storage import replacing
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import Refusal, RefusedError
+from fedchronos_common.storage import replacing
 
 FORMAT = 1
 FILES = ("ledger.sqlite", "ledger.copy.sqlite")

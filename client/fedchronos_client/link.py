@@ -13,8 +13,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from fedchronos.protocol import RUN_NAME, Delivery, Refusal, Reply, Request
-from fedchronos.records import Record
+from fedchronos_common.protocol import RUN_NAME, Delivery, Refusal, Reply, Request
+from fedchronos_common.records import Record
 
 LARGEST_CALL = 32 * 2**20
 Kind = Literal["train", "evaluate", "rehearse", "deliver"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, MetricRecord, RecordDict
 
-from fedchronos import protocol
-from fedchronos.protocol import Delivery, Refusal, RefusedError, Reply, Request
+from fedchronos_common import protocol
+from fedchronos_common.protocol import Delivery, Refusal, RefusedError, Reply, Request
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def read_request(message: Message) -> tuple[Request, np.ndarray]:
         request = Request.model_validate(terms)
         # Flower's FedProx only announces its mu; adding the term is the site's job.
         mu = message.content.config_records[protocol.CONFIG].get(protocol.PROXIMAL_MU, 0.0)
-        return request.but(lesson=request.lesson.but(proximal_mu=mu)), adapter
+        return request.but(config=request.config.but(proximal_mu=mu)), adapter
 
 
 def read_delivery(message: Message) -> tuple[Delivery, np.ndarray]:

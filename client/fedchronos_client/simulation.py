@@ -12,20 +12,19 @@ import pandas as pd
 from filelock import FileLock
 from flwr.app import Message, MessageType
 
-from fedchronos.errors import FedChronosError
-from fedchronos.kinds import LOADS, kind_of, up_to
-from fedchronos.models.backbone import load_backbone
-from fedchronos.paper import preprocessed
-from fedchronos.privacy.masks import MaskKey
-from fedchronos.protocol import RefusedError
-from fedchronos.runs import Run
-from fedchronos.settings import DEFAULT_EPSILON
-from fedchronos.sites import site_id, split_sites
-from fedchronos.storage import creating, state_home, write_atomically
+from fedchronos_client.gate import PrivacyGate
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.messages import introduction, read_request, reply_to
-from fedchronos_client.policy import Policy
 from fedchronos_client.site import LEDGERS_AT_ONCE, Model, Site, evaluate_sites, train_sites
+from fedchronos_common.artifacts.kit import Policy
+from fedchronos_common.artifacts.runs import Run
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.privacy.masks import MaskKey
+from fedchronos_common.protocol import RefusedError, site_id
+from fedchronos_common.settings import DEFAULT_EPSILON
+from fedchronos_common.storage import SECRET, creating, state_home, write_atomically
+from fedchronos_common.tasks import task_of
+from fedchronos_common.tasks.task import Task
 
 SALT_BYTES = 32
 
@@ -36,14 +35,13 @@ def user_secret() -> bytes:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            write_atomically(path, os.urandom(32), secret=True)
+            write_atomically(path, os.urandom(32), SECRET)
     return path.read_bytes()
 
 
-def _row_hashes(prices: pd.DataFrame) -> np.ndarray:
-    kind = kind_of(prices)
-    name = "building" if kind is LOADS else "commodity"
-    columns = prices[[name, kind.time, kind.value]].astype({name: str, kind.time: "datetime64[s]"})
+def _row_hashes(table: pd.DataFrame, task: Task) -> np.ndarray:
+    name = task.names[-1]
+    columns = table[[name, task.time, task.value]].astype({name: str, task.time: "datetime64[s]"})
     return pd.util.hash_pandas_object(columns, index=False).to_numpy()
 
 
@@ -56,19 +54,15 @@ class Simulation:
 
     preprocesses = True
 
-    def __init__(self, run: Run, prices: pd.DataFrame, device: str = "auto", secret: bytes | None = None) -> None:
+    def __init__(self, run: Run, data: pd.DataFrame, device: str = "auto", secret: bytes | None = None) -> None:
         """``secret`` stands in for this user's, on a machine that works for another."""
         self._run, self._device, self._secret = run, device, secret or user_secret()
-        table = self._prepared(prices).reset_index(drop=True)
-        self._prices, self._hashes = split_sites(table), _row_hashes(table)
-        self.names = list(self._prices)
+        task, settings = task_of(data), run.record.settings
+        cut = task.paper_table if settings.preset == "paper" and self.preprocesses else task.up_to
+        table = cut(data, settings.until).reset_index(drop=True)
+        self._tables, self._hashes = task.split_sites(table), _row_hashes(table, task)
+        self.names = list(self._tables)
         self._sites: dict[int, Site] = {}
-
-    def _prepared(self, prices: pd.DataFrame) -> pd.DataFrame:
-        settings = self._run.record.settings
-        if settings.preset == "paper" and self.preprocesses:
-            return preprocessed(prices, settings.until)
-        return up_to(prices, settings.until)
 
     def _salt_file(self, name: str) -> Path:
         return self._run.scratch / site_id(name)
@@ -78,7 +72,7 @@ class Simulation:
         return MaskKey.from_secret(hmac.digest(self._secret, b"key" + salt, "sha256"))
 
     def _stamped(self, name: str, salt: bytes) -> bytes:
-        rows = self._hashes[self._prices[name].index].tobytes()
+        rows = self._hashes[self._tables[name].index].tobytes()
         return salt + hmac.digest(self._secret, b"prices" + salt + rows, "sha256")
 
     def enrol(self, node: int) -> MaskKey:
@@ -91,7 +85,7 @@ class Simulation:
                 with creating(home) as scratch:
                     Ledger.create(scratch)
             if not salt_file.exists():
-                write_atomically(salt_file, self._stamped(name, os.urandom(SALT_BYTES)), secret=True)
+                write_atomically(salt_file, self._stamped(name, os.urandom(SALT_BYTES)), SECRET)
         if not salt_file.exists() or (stored := salt_file.read_bytes()) != self._stamped(name, stored[:SALT_BYTES]):
             raise FedChronosError(
                 f"the {self._run.prior.card.kind} of {name} are not those that the run started with, or another user "
@@ -102,9 +96,9 @@ class Simulation:
     @cached_property
     def _model(self) -> Model:
         prior, record = self._run.prior, self._run.record
-        model = Model(prior, load_backbone(prior.base_model(record.versions.model), self._device, training=True))
+        model = Model.load(prior, prior.base_model(record.versions.model), self._device)
         if record.settings.private:
-            model.rehearse(record.settings.lesson(prior_context=prior.card.context, clip=prior.card.clip))
+            model.dry_run(record.settings.config(prior_context=prior.card.context, clip=prior.card.clip))
         return model
 
     @cached_property
@@ -128,7 +122,9 @@ class Simulation:
         if node not in self._sites:
             name, key = self.names[node], self.enrol(node)
             home = site_home(self._run, name)
-            self._sites[node] = Site(name, self._prices[name], self._model, self._policy, Ledger(home), key)
+            self._sites[node] = Site(
+                name, self._tables[name], self._model, PrivacyGate(self._policy, Ledger(home), key)
+            )
         return self._sites[node]
 
     def answer(self, nodes: Sequence[int], messages: Sequence[Message]) -> list[Message]:

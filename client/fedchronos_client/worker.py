@@ -13,24 +13,31 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from fedchronos.errors import FedChronosError
-from fedchronos.forecasting.base import AnyForecaster
-from fedchronos.models.backbone import load_backbone
-from fedchronos.privacy.accounting import release_cost
-from fedchronos.privacy.masks import MaskKey
-from fedchronos.protocol import DELIVER, PROTOCOL_VERSION, REHEARSE, Delivery, Refusal, RefusedError, Reply, Request
-from fedchronos.storage import read_record
-from fedchronos_client.desk import Desk
-from fedchronos_client.home import SiteHome, stamps
-from fedchronos_client.ledger import Entry, Ledger, refusal_for
+from fedchronos_client.forecaster import SiteForecaster
+from fedchronos_client.gate import PrivacyGate
+from fedchronos_client.ledger import Ledger, refusal_for
 from fedchronos_client.link import LARGEST_CALL, Answer, Call, short_address
-from fedchronos_client.policy import Policy
 from fedchronos_client.site import Model, Site
 from fedchronos_client.stores.series import Holdings, SeriesStore
+from fedchronos_common.artifacts.kit import Policy, SiteHome
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.forecasting.forecaster import Forecaster
+from fedchronos_common.privacy.masks import MaskKey
+from fedchronos_common.protocol import (
+    DELIVER,
+    DRY_RUN,
+    PROTOCOL_VERSION,
+    Delivery,
+    Refusal,
+    RefusedError,
+    Reply,
+    Request,
+)
+from fedchronos_common.storage import read_record, stamps
 
-Publish = Callable[[Holdings, AnyForecaster], object]
+Publish = Callable[[Holdings, Forecaster], object]
 LOOK_SECONDS, CALL_SECONDS, RETRY_SECONDS = 1.0, 30, 30
-NO_PRICES = pd.DataFrame({"date": pd.to_datetime([])})
+NO_DATA = pd.DataFrame()
 log = logging.getLogger(__name__)
 
 
@@ -40,14 +47,14 @@ class Worker:
         self.holdings, self._answering = Holdings(), threading.Lock()
         self._last_answer: tuple[object, Reply] | None = None
         self._load_prior()
-        self.read_prices()
+        self.take_in_files()
 
     def _load_prior(self) -> None:
-        stamp, desk = stamps(self.home.prior), Desk(self.home)
+        stamp, forecaster = stamps(self.home.prior), SiteForecaster(self.home)
         # Training has a backbone of its own, so that a round and a forecast never wait for each other.
-        model = Model(desk.prior, load_backbone(desk.source, desk.settings.device, training=True))
+        model = Model.load(forecaster.prior, forecaster.source, forecaster.settings.device)
         with self._answering:
-            self._prior_stamp, self.desk, self.model = stamp, desk, model
+            self._prior_stamp, self.forecaster, self.model = stamp, forecaster, model
             self._site: Site | None = None
 
     @classmethod
@@ -59,10 +66,10 @@ class Worker:
         except Timeout:
             raise FedChronosError(f"a worker is already running on {home.folder}") from None
         with lock, (worker := cls(home, publish))._listen():
-            log.info("The worker of %s is ready, and watches %s", worker.desk.settings.name, home.prices)
+            log.info("The worker of %s is ready, and watches %s", worker.forecaster.settings.name, home.prices)
             yield worker
 
-    def read_prices(self) -> bool:
+    def take_in_files(self) -> bool:
         """Take in new files, and tell whether that worked. If not, the site goes on with the data that it had."""
         try:
             self.holdings = self.store.holdings()
@@ -78,7 +85,7 @@ class Worker:
         try:
             if stamps(self.home.prior) != self._prior_stamp:
                 self._load_prior()
-            self.publish(self.holdings, self.desk.best(self.holdings.table))
+            self.publish(self.holdings, self.forecaster.best(self.holdings.table))
         except Exception as error:
             log.error("The forecasts could not be refreshed, and will be tried again: %s", error)
             return False
@@ -86,31 +93,27 @@ class Worker:
 
     def _current_site(self) -> Site:
         """Return the site under the policy and key that its owner has set by now."""
-        policy, key = read_record(Policy, self.home.policy), MaskKey.read(self.home.mask_key)
-        table = NO_PRICES if self.holdings.table is None else self.holdings.table
-        if self._site is None or self._site.prices is not table:
-            self._site = Site(self.desk.settings.name, table, self.model, policy, self.ledger, key)
-        self._site.policy, self._site.key = policy, key
+        gate = PrivacyGate(read_record(Policy, self.home.policy), self.ledger, MaskKey.read(self.home.mask_key))
+        table = NO_DATA if self.holdings.table is None else self.holdings.table
+        if self._site is None or self._site.table is not table:
+            self._site = Site(self.forecaster.settings.name, table, self.model, gate)
+        self._site.gate = gate
         return self._site
 
-    def _rehearse(self, request: Request, adapter: np.ndarray) -> None:
+    def _dry_run(self, request: Request, adapter: np.ndarray) -> None:
         """Refuse a run that the policy or the budget would refuse, or to which the site could add nothing but noise."""
         site = self._current_site()
-        site.policy.check(request, site.key.public)
+        site.gate.admit(request)
         if self.holdings.table is None:
             raise RefusedError(Refusal.NO_DATA)
         if request.release:
-            self.ledger.release(
-                Entry(request.digest(adapter), request.run, release_cost(request.release.noise_multiplier), None),
-                run_budget=site.policy.run_cost,
-                lifetime_budget=site.policy.lifetime_cost,
-            )
-            self.model.rehearse(request.lesson)
+            site.gate.earlier_reply(request, request.digest(adapter))
+            self.model.dry_run(request.config)
 
     def _handle(self, content: bytes) -> Reply | Refusal:
         try:
             call = Call.model_validate_json(content)
-            terms, adapter, prior = call.terms, np.frombuffer(call.adapter, "<f4").copy(), self.desk.prior
+            terms, adapter, prior = call.terms, np.frombuffer(call.adapter, "<f4").copy(), self.forecaster.prior
         except ValueError:
             return Refusal.BAD_REQUEST
         if terms.version != PROTOCOL_VERSION:
@@ -120,22 +123,22 @@ class Worker:
         if isinstance(terms, Delivery) != (call.kind == DELIVER):
             return Refusal.BAD_REQUEST
         if isinstance(terms, Delivery):
-            if adapter.shape != prior.starter.shape or not np.isfinite(adapter).all():
+            if adapter.shape != prior.initial_adapter.shape or not np.isfinite(adapter).all():
                 return Refusal.BAD_REQUEST
             # It is judged later, so that the reply cannot tell the verdict.
-            self.desk.receive(terms, adapter, call.run_name, self.holdings.table)
+            self.forecaster.receive(terms, adapter, call.run_name, self.holdings.table)
             return Reply()
-        if call.kind == REHEARSE:
-            self._rehearse(terms, adapter)
+        if call.kind == DRY_RUN:
+            self._dry_run(terms, adapter)
             return Reply()
         site = self._current_site()
         log.info("Round %d of run %s: asked to %s", terms.round, call.run_name or terms.run[:8], call.kind)
         # The server asks a slow site again. The ledger spares it a second training only in a private run.
-        if self._last_answer is None or self._last_answer[0] != (content, site.policy):
+        if self._last_answer is None or self._last_answer[0] != (content, site.gate.policy):
             answer = (site.train if call.kind == "train" else site.evaluate)(terms, adapter)
             if terms.release or isinstance(answer, Refusal):
                 return answer
-            self._last_answer = (content, site.policy), answer
+            self._last_answer = (content, site.gate.policy), answer
         return self._last_answer[1]
 
     def answer(self, content: bytes) -> Answer:
@@ -181,7 +184,7 @@ class Worker:
 
     def _inputs(self) -> tuple[object, ...]:
         home = self.home
-        return stamps(home.prices), stamps(home.import_index), stamps(self.desk.shelf.index, home.prior)
+        return stamps(home.prices), stamps(home.import_index), stamps(self.forecaster.adapters.index, home.prior)
 
     def watch(self) -> NoReturn:
         """Refresh the forecasts whenever the files, the adapters or the prior change, and soon after a failure."""
@@ -191,7 +194,7 @@ class Worker:
             # A file that is still growing is left until it rests.
             if seen == before and (seen != handled or time.monotonic() > retry_at):
                 with self.store.lock:  # the worker's own change of the index is no news, but anyone else's is
-                    is_read = self.read_prices()
+                    is_read = self.take_in_files()
                     handled = seen[0], stamps(self.home.import_index), seen[2]
                 retry_at = math.inf if self.refresh() and is_read else time.monotonic() + RETRY_SECONDS
             time.sleep(LOOK_SECONDS)

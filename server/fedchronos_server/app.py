@@ -9,11 +9,11 @@ from flwr.app import Context, Message
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid, ServerApp
 
-from fedchronos.errors import FedChronosError
-from fedchronos.progress import show_progress
-from fedchronos.settings import TrainSettings
-from fedchronos.simulated import LAST_DAY
-from fedchronos.starting import start_run
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.progress import show_progress
+from fedchronos_common.settings import TrainSettings
+from fedchronos_common.tasks.task import LAST_DAY
+from fedchronos_common.training.factory import resume_run, start_run
 from fedchronos_server.rounds import federate
 
 # Flower's simulation runtime answers or fails by itself, and a round of many sites on few cores can take hours.
@@ -51,13 +51,8 @@ def main(grid: Grid, context: Context) -> None:
         choices.setdefault("until", LAST_DAY)
     elif "until" not in config and not config.get("resume"):
         raise FedChronosError("the server never sees the prices, so the run config must give their last day as `until`")
-    run = start_run(
-        Path(config["out"]),
-        choices,
-        prior=config.get("prior"),
-        model=config.get("model"),
-        resume=bool(config.get("resume")),
-    )
+    start = resume_run if config.get("resume") else start_run
+    run = start(Path(config["out"]), choices, config.get("prior"), config.get("model"))
     watched: Any = SimulationGrid(grid)
     federate(watched, run, 1, SIMULATION_TIMEOUT)
     log.info("The run is in %s", run.folder)

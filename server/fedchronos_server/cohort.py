@@ -5,11 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from flwr.app import Message, MessageType, RecordDict
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
-from fedchronos import protocol
-from fedchronos.errors import FedChronosError
+from fedchronos_common import protocol
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import Delivery, Request
 
 NAMES_LISTED = 40
 
@@ -31,6 +33,11 @@ def failures(causes: dict[str, str]) -> str:
 def _listed(names: list[str]) -> str:
     others = f" and {len(names) - NAMES_LISTED} more" if names[NAMES_LISTED:] else ""
     return ", ".join(names[:NAMES_LISTED]) + others
+
+
+def contents(terms: Request | Delivery, array: np.ndarray) -> RecordDict:
+    config = ConfigRecord({protocol.REQUEST: terms.model_dump_json()})
+    return RecordDict({protocol.CONFIG: config, protocol.ARRAYS: ArrayRecord({protocol.ADAPTER: Array(array)})})
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,10 @@ class Cohort:
     def as_grid(self) -> Any:
         """Stand in for the grid before Flower's strategies, which only ask it for nodes: they then pick just these."""
         return self
+
+    def address(self, message_type: str, terms: Request | Delivery, array: np.ndarray) -> list[Message]:
+        content = contents(terms, array)
+        return [Message(content, member.node, message_type) for member in self.members]
 
     def exchange(self, messages: Iterable[Message]) -> tuple[dict[Member, Message], dict[str, str]]:
         """Send, and return the members' replies, and by name the cause of each that is missing."""

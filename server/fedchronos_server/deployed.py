@@ -8,21 +8,22 @@ from typing import Any
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedchronos.errors import FedChronosError
-from fedchronos.progress import show_progress, show_times
-from fedchronos.runs import Run
+from fedchronos_common.artifacts.runs import Run
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.progress import show_progress, show_times
+from fedchronos_server.assignment import LOG_FILE, RUNS_VARIABLE, Assignment, Outcome
 from fedchronos_server.cohort import Cohort, Member, failures
 from fedchronos_server.patient_grid import PatientGrid
-from fedchronos_server.remote import RemoteFederation, await_sites, deliver, online
-from fedchronos_server.task import LOG_FILE, RUNS_VARIABLE, Outcome, Task
+from fedchronos_server.remote import RemoteMembership, await_sites, deliver, online
+from fedchronos_server.rounds import Federation
 
 log = logging.getLogger(__name__)
 app = ServerApp()
 
 
-def carry_out(task: Task, run: Run, grid: Any) -> None:
-    members = [Member(*member) for member in task.members]
-    cohort = Cohort(grid, (), task.timeout).only(await_sites(grid, members, task.wait))
+def carry_out(assignment: Assignment, run: Run, grid: Any) -> None:
+    members = [Member(*member) for member in assignment.members]
+    cohort = Cohort(grid, (), assignment.timeout).only(await_sites(grid, members, assignment.wait))
     if run.record.finished:
         run.finish(run.record.finished)
     else:
@@ -30,7 +31,7 @@ def carry_out(task: Task, run: Run, grid: Any) -> None:
         Outcome.note(run.folder, left_out=absent)
         if absent:
             log.warning("Absent:%s", failures(absent))
-        RemoteFederation(run, cohort, grid.lost).train()
+        Federation(run, RemoteMembership(run, cohort, grid.lost)).train()
     if run.record.adapter_round:
         if not (present := online(grid, members)):
             raise FedChronosError("no site is online to take the adapter")
@@ -41,14 +42,14 @@ def carry_out(task: Task, run: Run, grid: Any) -> None:
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    task = Task.model_validate_json(str(context.run_config["task"]))
-    folder = Path(os.environ[RUNS_VARIABLE], task.run)
+    assignment = Assignment.model_validate_json(str(context.run_config["task"]))
+    folder = Path(os.environ[RUNS_VARIABLE], assignment.run)
     show_progress(logging.FileHandler(folder / LOG_FILE, encoding="utf-8"))
     show_times()
     try:
         run = Run.open(folder)
         with run.locked():
-            carry_out(task, run, PatientGrid(grid))
+            carry_out(assignment, run, PatientGrid(grid))
     except (FedChronosError, OSError) as error:
         log.error("Stopped: %s", error)
         Outcome.note(folder, cause=str(error))

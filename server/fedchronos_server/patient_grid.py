@@ -9,7 +9,7 @@ from flwr.app import Error, Message
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from fedchronos.protocol import Refusal
+from fedchronos_common.protocol import Refusal
 
 POLL_SECONDS = 0.25  # Flower's own grid looks for replies every 3 s
 FIRST_REPEAT_SECONDS = 30

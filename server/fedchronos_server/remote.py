@@ -7,16 +7,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
+from flwr.app import MessageType
 
-from fedchronos import protocol
-from fedchronos.errors import FedChronosError
-from fedchronos.protocol import Delivery, Request
-from fedchronos.runs import Run
+from fedchronos_common import protocol
+from fedchronos_common.artifacts.runs import Run
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import Delivery, Request
+from fedchronos_server.assignment import Outcome
+from fedchronos_server.budget import release_plan
 from fedchronos_server.cohort import Cohort, Member, failures
+from fedchronos_server.membership import SMALLEST_COHORT, Membership
 from fedchronos_server.patient_grid import POLL_SECONDS
-from fedchronos_server.rounds import SMALLEST_COHORT, Federation
-from fedchronos_server.task import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -39,19 +40,11 @@ def _tell(
     cohort: Cohort, action: str, terms: Request | Delivery, adapter: np.ndarray
 ) -> tuple[list[Member], dict[str, str]]:
     """Return the members that accept a message, and why the others did not."""
-    content = RecordDict(
-        {
-            protocol.CONFIG: ConfigRecord({protocol.REQUEST: terms.model_dump_json()}),
-            protocol.ARRAYS: ArrayRecord({protocol.ADAPTER: Array(adapter)}),
-        }
-    )
-    replies, causes = cohort.exchange(
-        Message(content, member.node, f"{MessageType.QUERY}.{action}") for member in cohort.members
-    )
+    replies, causes = cohort.exchange(cohort.address(f"{MessageType.QUERY}.{action}", terms, adapter))
     return list(replies), causes
 
 
-class RemoteFederation(Federation):
+class RemoteMembership(Membership):
     """Its sites are those that would accept the rest of the run, so that one refusal costs the others no release."""
 
     def __init__(self, run: Run, cohort: Cohort, lost: set[int]) -> None:
@@ -60,20 +53,21 @@ class RemoteFederation(Federation):
         self._admitted: list[Member] = []
 
     def _willing(self, asked: Sequence[Member], among: Sequence[Member]) -> tuple[list[Member], dict[str, str]]:
-        record, terms = self.run.record, {}
-        if self.settings.epsilon is not None:
-            plan = self._plan(self.settings.epsilon, sorted(member.key for member in among))
-            left = self.settings.planned_releases - (record.privacy.releases if record.privacy else 0)
+        request, settings = self.run.request(), self.run.record.settings
+        if settings.epsilon is not None:
+            plan = release_plan(settings, among, self.run.prior.card.clip)
+            left = settings.planned_releases - self.run.record.releases
             # One release with this much noise costs what all that are left do. With none left, it costs nothing.
-            terms["release"] = plan.but(noise_multiplier=plan.noise_multiplier / math.sqrt(left) if left else 1e6)
-        return _tell(self.cohort.only(asked), protocol.REHEARSE, self._request(0, **terms), np.zeros(1, np.float32))
+            noise = plan.noise_multiplier / math.sqrt(left) if left else 1e6
+            request = request.but(release=plan.but(noise_multiplier=noise))
+        return _tell(self.cohort.only(asked), protocol.DRY_RUN, request, np.zeros(1, np.float32))
 
-    def _enrol(self) -> None:
+    def enrol(self) -> None:
         present = self.cohort.members
         if len(present) < self.smallest:
             raise FedChronosError(f"only {len(present)} sites are online, and a run needs {self.smallest}")
         self._admitted, causes = self._willing(present, present)
-        self._left_out(causes)
+        self.note_left_out(causes)
         if len(self._admitted) < self.smallest:
             raise FedChronosError(
                 f"only {len(self._admitted)} of {len(present)} sites accept the run:{failures(causes)}"
@@ -93,21 +87,18 @@ class RemoteFederation(Federation):
         self.run.note(sites=sites, dropped=dropped)
         log.info("%d sites take part", len(self._admitted))
 
-    def _left_out(self, causes: dict[str, str]) -> None:
+    def note_left_out(self, causes: dict[str, str]) -> None:
         if causes:
             Outcome.note(self.run.folder, left_out=Outcome.read(self.run.folder).left_out | causes)
 
-    def _attempt(self) -> None:
-        history = self.run.record.history
-        if history and history[-1].used and self.run.record.open_request is None:
-            self._call_roll()
-        super()._attempt()
-
-    def _call_roll(self) -> None:
+    def call_roll(self) -> None:
         """Between rounds, leave out sites that have gone, and take back those that have returned.
 
         One that lagged or refused while it was online stays out: it would most likely cost the others another release.
         """
+        record = self.run.record
+        if record.open_request or not (record.history and record.history[-1].used):
+            return
         present, asked = set(online(self.cohort.grid, self._admitted)), set(self.cohort.members)
         self._lost.update(member.node for member in self._admitted if member not in present)
         members = sorted(present & asked)

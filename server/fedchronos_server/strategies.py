@@ -7,28 +7,33 @@ import numpy as np
 from flwr.app import Message
 from flwr.serverapp.strategy import FedAvg, FedMedian, FedProx, FedTrimmedAvg, Strategy
 
-from fedchronos import protocol
-from fedchronos.prior import Prior
-from fedchronos.settings import TrainSettings
-from fedchronos_server.secure_sum import SecureSum
+from fedchronos_common import protocol
+from fedchronos_common.settings import TrainSettings
 
 TRIMMED_SHARE = 0.2
 # The cohort is fixed before a strategy is asked, so it must never wait for more nodes.
 _EVERYONE: dict[str, Any] = {"min_train_nodes": 1, "min_evaluate_nodes": 1, "min_available_nodes": 1}
 
 
-def build_strategy(settings: TrainSettings, prior: Prior) -> Strategy:
-    strategy: Strategy
+def build_strategy(settings: TrainSettings) -> Strategy:
     match settings.strategy:
         case "fedavg":
-            strategy = FedAvg(**_EVERYONE)
+            return FedAvg(**_EVERYONE)
         case "fedprox":
-            strategy = FedProx(proximal_mu=settings.proximal_mu, **_EVERYONE)
+            return FedProx(proximal_mu=settings.proximal_mu, **_EVERYONE)
         case "median":
-            strategy = FedMedian(**_EVERYONE)
+            return FedMedian(**_EVERYONE)
         case "trimmed-mean":
-            strategy = FedTrimmedAvg(beta=TRIMMED_SHARE, **_EVERYONE)
-    return SecureSum(strategy, prior.directions) if settings.private else strategy
+            return FedTrimmedAvg(beta=TRIMMED_SHARE, **_EVERYONE)
+
+
+def examples(reply: Message) -> Any:
+    return reply.content.metric_records[protocol.METRICS][protocol.EXAMPLES]
+
+
+def mean_loss(replies: list[Message]) -> float:
+    losses: Any = [reply.content.metric_records[protocol.METRICS][protocol.LOSS] for reply in replies]
+    return float(np.average(losses, weights=list(map(examples, replies))))
 
 
 def well_formed(reply: Message, like: np.ndarray | None, metrics: set[str]) -> bool:

@@ -15,13 +15,14 @@ from pathlib import Path
 import yaml
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from fedchronos.models.source import find_model
-from fedchronos.prior import SHIPPED_PRIOR, Prior
-from fedchronos_cli.deployment.node import free_port
-from fedchronos_cli.deployment.processes import child, search_path
-from fedchronos_cli.deployment.sandbox import sandboxed
-from fedchronos_cli.deployment.server_home import ServerHome
-from fedchronos_client.home import SiteHome
+from fedchronos_client.service.node import free_port
+from fedchronos_client.service.sandbox import sandboxed
+from fedchronos_common.artifacts.base_model import find_model
+from fedchronos_common.artifacts.kit import SiteHome
+from fedchronos_common.artifacts.prior import Prior
+from fedchronos_common.network.processes import child, search_path
+from fedchronos_common.tasks.prices.task import PRICES
+from fedchronos_server.provisioning.home import ServerHome
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 QUICK = ("--local-steps", "2", "--context", "64", "--batch-size", "8")
@@ -80,7 +81,7 @@ class Compose(ExitStack):
         environment = {"PATH": search_path(), "HOME": "/tmp", "USER": "fedchronos", "PYTHONUNBUFFERED": "1"}
         environment |= service.get("environment", {}) | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
         if name == "provision":  # it finds the model in this machine's cache, instead of downloading it again
-            find_model(Prior.read(SHIPPED_PRIOR).card.model)
+            find_model(Prior.read(PRICES.shipped_prior).card.model)
             mounts.append((Path(HF_HUB_CACHE), "/hub", False))
             environment["HF_HUB_CACHE"] = "/hub"
         command = sandboxed(shlex.split(self._filled(service["command"])), mounts)

@@ -2,38 +2,7 @@ import pytest
 
 from deployment.composing import QUICK, Compose, can_deploy
 from fedchronos.simulated import simulate_prices
-from fedchronos.tables import write_csv
-from fedchronos_cli.deployment.address import Address
-from fedchronos_cli.deployment.kits import Kits
-from fedchronos_cli.deployment.trial import populate
-from fedchronos_cli.main import main
-from fedchronos_client.home import SiteHome
-
-
-@pytest.fixture
-def command(capsys):
-    """Run the command line, check its exit status, and return all that it printed."""
-
-    def run(*words, status=0):
-        capsys.readouterr()
-        found, printed = main([str(word) for word in words]), "".join(capsys.readouterr())
-        assert found == status, printed
-        return printed
-
-    return run
-
-
-@pytest.fixture
-def kits(tmp_path, small_prior, prices):
-    """Four sites on the small model, ready to start, and the run "demo"."""
-    with Kits.creating(tmp_path / "federation", Address(host="127.0.0.1"), None, small_prior, None) as making:
-        populate(making, prices, {"rounds": 3, "spare_releases": 1, "local_steps": 2, "batch_size": 4})
-    return Kits(tmp_path / "federation")
-
-
-@pytest.fixture
-def homes(kits):
-    return [SiteHome(folder) for folder in sorted((kits.folder / "sites").iterdir())]
+from fedchronos_common.data.tables import write_csv
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import threading
 import time
 from contextlib import suppress
 
-from fedchronos.storage import write_record
-from fedchronos_cli.deployment.address import LOOPBACK, Address
+from fedchronos_common.network.address import LOOPBACK, Address
+from fedchronos_common.storage import write_record
 
 
 class Relay(socketserver.ThreadingTCPServer):

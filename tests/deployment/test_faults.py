@@ -8,10 +8,10 @@ import pytest
 
 from deployment.composing import QUICK, wait_for
 from deployment.relay import Relay
-from fedchronos.runs import Run
-from fedchronos_cli.deployment.control import Control
 from fedchronos_client.ledger import Ledger
-from fedchronos_server.task import LOG_FILE, Outcome
+from fedchronos_common.artifacts.runs import Run
+from fedchronos_server.assignment import LOG_FILE, Outcome
+from fedchronos_server.service.control import Control
 
 pytestmark = pytest.mark.faults
 SITES = 4
@@ -118,7 +118,7 @@ def test_a_revoked_site_is_shut_out_and_a_new_one_gets_the_adapter(compose, comm
     command("site", "keys", kit)
     command("provision", "enrol", compose.kits, kit / "card.json")
     command("site", "import", kit, compose.site(4).prices)
-    compose.launch("newcomer", [sys.executable, "-m", "fedchronos_cli", "site", "start", kit])
+    compose.launch("newcomer", [sys.executable, "-m", "fedchronos.cli", "site", "start", kit])
     with Control.of(compose.server) as control:
         wait_for(lambda: all(node.online for node in control.nodes()))
     assert "FAIL enrolment" in command("site", "check", compose.site(4).folder, status=1)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from deployment.composing import DEPLOY
-from fedchronos_cli.main import build_parser
+from fedchronos.cli.main import build_parser
 
 DOCKERFILES = sorted((DEPLOY.parent / "docker").iterdir())
 

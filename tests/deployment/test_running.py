@@ -13,14 +13,14 @@ import pandas as pd
 import pytest
 
 from deployment.composing import wait_for
-from fedchronos.protocol import Refusal
-from fedchronos.runs import Run
-from fedchronos_cli.deployment import certificates
-from fedchronos_cli.deployment.control import Control, app_files
-from fedchronos_client.desk import LEAST_GAIN
+from fedchronos_client.forecaster import LEAST_GAIN
 from fedchronos_client.ledger import Ledger
-from fedchronos_client.shelf import Shelf
-from fedchronos_server.task import Outcome, Task
+from fedchronos_client.stores.adapters import AdapterStore
+from fedchronos_common.artifacts.runs import Run
+from fedchronos_common.network import certificates
+from fedchronos_common.protocol import Refusal
+from fedchronos_server.assignment import Assignment, Outcome
+from fedchronos_server.service.control import Control, app_files
 
 SITES = 3
 
@@ -51,12 +51,12 @@ def test_the_run_finishes_within_its_budget_and_every_site_judges_the_adapter(co
     record = trained.record
     assert (record.finished, [entry.sites for entry in record.history]) == ("all rounds are done", [3, 3])
     assert 0 < record.privacy.epsilon <= record.settings.epsilon
-    assert not np.array_equal(trained.adapter, trained.prior.starter)
+    assert not np.array_equal(trained.adapter, trained.prior.initial_adapter)
     assert Outcome.read(trained.folder).delivered == tuple(record.sites)
     for home in map(compose.site, (1, 2, 3)):
         assert [entry.run for entry in Ledger(home.folder).entries()] == [record.id] * 2
-        wait_for(lambda home=home: not Shelf.of(home).contents().last("waiting"))
-        (entry,) = Shelf.of(home).contents().received
+        wait_for(lambda home=home: not AdapterStore.of(home).contents().last("waiting"))
+        (entry,) = AdapterStore.of(home).contents().received
         assert (entry.state == "adopted") == (entry.error < entry.error_before - LEAST_GAIN)
         wait_for((home.forecasts / "forecasts.csv").exists)
     assert "3 of 3 sites online" in command("server", "status", compose.server.folder)
@@ -102,7 +102,7 @@ def test_the_servers_code_gets_no_price_key_ledger_or_forecast(compose, trained)
     """Two sites run as their containers do, and the third as `site start` does."""
     compose.stop("worker-03", "node-03")
     wait_for(lambda: online(compose) == 2)
-    compose.launch("site-03", [sys.executable, "-m", "fedchronos_cli", "site", "start", compose.site(3).folder])
+    compose.launch("site-03", [sys.executable, "-m", "fedchronos.cli", "site", "start", compose.site(3).folder])
     wait_for(lambda: online(compose) == 3)
 
     secrets = ["prices/prices.csv", "mask.key", "ledger.sqlite", "forecasts/forecasts.csv", "adapters/adapters.json"]
@@ -115,7 +115,7 @@ def test_the_servers_code_gets_no_price_key_ledger_or_forecast(compose, trained)
     app = app_files("prying_app:client", "prying_app:server")
     with Control.of(compose.server) as control:
         code = {"prying_app.py": Path(__file__).with_name("prying_app.py").read_bytes()}
-        number = control.submit(Task(run="prying", members=()), app | code)
+        number = control.submit(Assignment(run="prying", members=()), app | code)
         wait_for(lambda: control.submissions(number)[0].ended)
     refused = {"refusal": Refusal.BAD_REQUEST, "dtype": "<f4"}
     assert json.loads((folder / "found.json").read_text()) == [[["/site/node/ca.crt"], refused]] * 3
@@ -141,7 +141,7 @@ def test_a_wrong_authority_and_an_unknown_key_are_refused_with_their_remedies(co
 
 
 def test_of_two_runs_that_are_started_together_one_is_refused(compose, trained, command):
-    train = [sys.executable, "-m", "fedchronos_cli", "server", "train", compose.server.folder]
+    train = [sys.executable, "-m", "fedchronos.cli", "server", "train", compose.server.folder]
     both = [subprocess.Popen([*train, name, "--detach"]) for name in ("one", "two")]
     assert sorted(process.wait() for process in both) == [0, 1]
     assert "has not approved the present roster" in command("server", "follow", compose.server.folder, status=1)

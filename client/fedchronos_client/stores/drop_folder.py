@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fedchronos.reading import ReadOptions
-from fedchronos.reading.sources import natural_order
-from fedchronos.records import Record
-from fedchronos.storage import read_record
 from fedchronos_client.stores.imports import Selection
+from fedchronos_common.data.reading.options import ReadOptions
+from fedchronos_common.data.reading.sources import natural_order
+from fedchronos_common.records import Record
+from fedchronos_common.storage import read_record
 
 _IMPORT_FOLDER = re.compile(r"imported-(\d{8}-\d{6}-\d{6})")
 

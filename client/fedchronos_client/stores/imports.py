@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from fedchronos.reading import ReadOptions
-from fedchronos.records import Record
+from fedchronos_common.data.reading.options import ReadOptions
+from fedchronos_common.records import Record
 
 Selection = dict[str, tuple[str, ...]]  # the names to keep, under "markets", "commodities" and so on
 

@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from fedchronos.errors import FedChronosError
-from fedchronos.kinds import Kind
-from fedchronos.reading import ReadOptions, select
-from fedchronos.reading.extracts import extract, merged
-from fedchronos.reading.formats import read_files
-from fedchronos.reading.headings import require_mapped
-from fedchronos.reading.names import name_key
-from fedchronos.reading.options import CONTENTS
-from fedchronos.reading.reader import check_options_applied
-from fedchronos.reading.report import Report
-from fedchronos.reading.selection import selected_rows
-from fedchronos.reading.sheet import Sheet
 from fedchronos_client.stores.imports import Import, Selection
+from fedchronos_common.data.reading.formats import read_files
+from fedchronos_common.data.reading.headings import require_mapped
+from fedchronos_common.data.reading.names import name_key
+from fedchronos_common.data.reading.options import ReadOptions
+from fedchronos_common.data.reading.report import Report
+from fedchronos_common.data.reading.selection import selected_rows
+from fedchronos_common.data.reading.sheet import Sheet
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.tasks import task_named
+from fedchronos_common.tasks.reading import layouts_for, select
+from fedchronos_common.tasks.task import Task
 
 # A site is one place, whatever the layout of a file. What a file is about goes only with its layout.
 PLACE_OPTIONS, LAYOUT_OPTIONS = ("market", "state", "site"), ("commodity", "building", "stamps")
@@ -48,27 +47,25 @@ class Intake(NamedTuple):
     guessed_series: str | None  # the option, such as --commodity Onion, by which an earlier import named its series
 
 
-def read_arrival(arrival: Arrival, earlier: Sequence[Import], kind: Kind, number: int) -> Intake:
-    report = Report()
+def read_arrival(arrival: Arrival, earlier: Sequence[Import], task: Task, number: int) -> Intake:
+    report, reader = Report(), task.reader
     files, options = _sheets(arrival, earlier, report)
     layouts = [sheet.layout for sheets in files for sheet in sheets]
     for layout in layouts:
-        if layout.kind is not kind:
-            raise FedChronosError(
-                f"{arrival.name} holds {CONTENTS[layout.kind.name]}, and this site is for {kind.name}"
-            )
-    options.require_fit(kind)
-    values = layouts[0].meters[0] if layouts[0].meters else layouts[0].roles["price"]
-    headings = name_key(layouts[0].heading("date")), name_key(layouts[0].headings[values])
+        if layout.task != task.name:
+            contents = task_named(layout.task).reader.contents
+            raise FedChronosError(f"{arrival.name} holds {contents}, and this site is for {task.name}")
+    reader.require_fit(options)
+    headings = name_key(layouts[0].heading("date")), name_key(layouts[0].value_heading)
     alike = [entry for entry in earlier if entry.headings == headings]
     borrowed = {} if arrival.from_before_store else _borrowed_options(options, earlier, alike)
     borrowed = {name: value for name, value in borrowed.items() if any(name not in each.roles for each in layouts)}
-    whole = extract(files, reading := replace(options, **borrowed), report)
+    whole = reader.extract(files, reading := replace(options, **borrowed), report)
     selection = _borrowed_selection(earlier, alike) | arrival.selection
-    rows = selected_rows(whole, selection)
-    unselected = merged([whole], Report()) if len(rows) < len(whole) or arrival.selection else None
+    rows = selected_rows(whole, task, selection)
+    unselected = reader.merge([whole], Report()) if len(rows) < len(whole) or arrival.selection else None
     if not arrival.from_before_store:
-        check_options_applied(arrival.options, layouts, whole, report)
+        reader.check_applied(arrival.options, layouts, whole, report)
         if unselected is not None:
             names: Any = arrival.selection
             select(unselected, **names)  # refuses a misspelt name, and suggests the right one
@@ -81,7 +78,7 @@ def read_arrival(arrival: Arrival, earlier: Sequence[Import], kind: Kind, number
         borrowed.pop("dates", None)
     supplied = borrowed | {name: selection[name] for name in selection.keys() - arrival.selection.keys()}
     notices = [f"Read with {_as_options(supplied)}, as earlier imports were"] if supplied else []
-    role = kind.names[-1]
+    role = task.names[-1]
     entry = Import(
         number=number,
         name=arrival.name,
@@ -92,9 +89,9 @@ def read_arrival(arrival: Arrival, earlier: Sequence[Import], kind: Kind, number
         headings=headings,
         date_order=_agreed(report.date_orders),
         rows=len(rows),
-        first_day=rows[kind.time].min().date(),
-        last_day=rows[kind.time].max().date(),
-        unselected_last_day=None if unselected is None else unselected[kind.time].max().date(),
+        first_day=rows[task.time].min().date(),
+        last_day=rows[task.time].max().date(),
+        unselected_last_day=None if unselected is None else unselected[task.time].max().date(),
         series=tuple(rows[role].unique()[:SERIES_LISTED]),
         notices=(*notices, *report.notices()),
         set_aside=tuple(report.set_aside.sentences("Set aside")),
@@ -115,7 +112,7 @@ def _sheets(arrival: Arrival, earlier: Sequence[Import], report: Report) -> tupl
         for columns in [*map(dict, mappings), given.columns]:
             options, warnings = replace(given, encoding=encoding, columns=columns), list[str]()
             try:
-                files = list(read_files(arrival.name, arrival.content, options, warnings.append))
+                files = list(read_files(arrival.name, arrival.content, encoding, layouts_for(options), warnings.append))
                 if columns is not given.columns:
                     require_mapped(columns, [sheet.layout for sheets in files for sheet in sheets])
             except FedChronosError as error:

@@ -14,21 +14,19 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from fedchronos.errors import FedChronosError
-from fedchronos.kinds import KINDS, Kind
-from fedchronos.prior import CARD_FILE, PriorCard
-from fedchronos.progress import progress
-from fedchronos.reading import ReadOptions
-from fedchronos.reading.extracts import merged
-from fedchronos.reading.report import Report, printable
-from fedchronos.reading.sources import content_of, is_data_file, price_files
-from fedchronos.reading.strays import reported_days
-from fedchronos.storage import read_record, write_atomically, write_record
-from fedchronos.timeline import last_step, span
-from fedchronos_client.home import SiteHome
 from fedchronos_client.stores.drop_folder import SharedOptions, dropped_files
 from fedchronos_client.stores.imports import Import, ImportIndex, Selection
 from fedchronos_client.stores.intake import Arrival, Intake, read_arrival
+from fedchronos_common.artifacts.kit import SiteHome
+from fedchronos_common.artifacts.prior import CARD_FILE, PriorCard
+from fedchronos_common.data.reading.options import ReadOptions
+from fedchronos_common.data.reading.report import Report, printable
+from fedchronos_common.data.reading.sources import content_of, is_data_file, price_files
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.progress import progress
+from fedchronos_common.storage import read_record, write_atomically, write_record
+from fedchronos_common.tasks import task_named
+from fedchronos_common.tasks.task import Task
 
 # A file that lacks or changes more days than this is no correction of another, but about something else.
 CORRECTED_DAYS = 5
@@ -60,8 +58,8 @@ class Holdings:
 class _Draft:
     """The store as it will be, once the files that are being taken in have proved to fit."""
 
-    def __init__(self, index: ImportIndex, stored_rows: Callable[[Import], pd.DataFrame], kind: Kind) -> None:
-        self.index, self._stored_rows, self._kind = index, stored_rows, kind
+    def __init__(self, index: ImportIndex, stored_rows: Callable[[Import], pd.DataFrame], task: Task) -> None:
+        self.index, self._stored_rows, self._task = index, stored_rows, task
         self.new: dict[int, tuple[Arrival, pd.DataFrame]] = {}
 
     def _rows(self, entry: Import) -> pd.DataFrame:
@@ -69,10 +67,10 @@ class _Draft:
 
     def table(self, report: Report) -> pd.DataFrame | None:
         extracts = [self._rows(entry) for entry in self.index.in_use]
-        return merged(extracts, report) if extracts else None
+        return self._task.reader.merge(extracts, report) if extracts else None
 
     def add(self, arrival: Arrival) -> None:
-        intake = read_arrival(arrival, self.index.in_use, self._kind, len(self.index.imports) + 1)
+        intake = read_arrival(arrival, self.index.in_use, self._task, len(self.index.imports) + 1)
         namesakes = [entry for entry in self.index.in_use if PurePath(entry.name).name == PurePath(arrival.name).name]
         if any(entry.sha256 == intake.entry.sha256 and self._same_rows(entry, intake) for entry in namesakes):
             return
@@ -94,32 +92,35 @@ class _Draft:
             return False
         if new.sha256 == old.sha256:
             return True
-        before, names = self._rows(old), self._kind.names
+        before, names = self._rows(old), self._task.names
         if set(before[names].itertuples(index=False)) - set(intake.rows[names].itertuples(index=False)):
             return False
-        days = reported_days(before)
-        missing = len(np.setdiff1d(days, reported_days(intake.rows)))
+        days = self._task.days(before)
+        missing = len(np.setdiff1d(days, self._task.days(intake.rows)))
         return new.first_day <= old.first_day and missing <= CORRECTED_DAYS and 2 * missing < len(days)
 
     def _refuse_other_series(self, intake: Intake, earlier: Sequence[Import]) -> None:
         """A file that names no series is taken for an earlier one's, unless it contradicts that one's history."""
-        kind, new = self._kind, intake.entry
+        task, new = self._task, intake.entry
         overlapping = [each for each in earlier if each.first_day <= new.last_day and new.first_day <= each.last_day]
         if not overlapping:
             return
-        known, claimed = merged(list(map(self._rows, overlapping)), Report()), merged([intake.rows], Report())
-        both = known.merge(claimed, on=[kind.names[-1], kind.time], suffixes=("", "_claimed"))
-        differing = both[~np.isclose(both[kind.value], both[f"{kind.value}_claimed"])]
-        if (days := len(reported_days(differing))) > CORRECTED_DAYS:
+        known, claimed = (
+            self._task.reader.merge(list(map(self._rows, overlapping)), Report()),
+            self._task.reader.merge([intake.rows], Report()),
+        )
+        both = known.merge(claimed, on=[task.names[-1], task.time], suffixes=("", "_claimed"))
+        differing = both[~np.isclose(both[task.value], both[f"{task.value}_claimed"])]
+        if (days := len(self._task.days(differing))) > CORRECTED_DAYS:
             raise FedChronosError(
-                f"{new.name} names no {kind.names[-1]}, and differs on {days} days from what was imported with "
-                f"{intake.guessed_series}. Import it with --{kind.names[-1]} and the name that it is about"
+                f"{new.name} names no {task.names[-1]}, and differs on {days} days from what was imported with "
+                f"{intake.guessed_series}. Import it with --{task.names[-1]} and the name that it is about"
             )
 
 
 class SeriesStore:
     def __init__(self, home: SiteHome) -> None:
-        self._home, self.kind = home, KINDS[read_record(PriorCard, home.prior / CARD_FILE).kind]
+        self._home, self.task = home, task_named(read_record(PriorCard, home.prior / CARD_FILE).kind)
         self.lock = FileLock(home.imports.with_suffix(".lock"))
         self._extracts: dict[Path, pd.DataFrame] = {}
 
@@ -143,7 +144,7 @@ class SeriesStore:
         return self._extracts[path]
 
     def _draft(self, index: ImportIndex) -> _Draft:
-        return _Draft(index, self._rows, self.kind)
+        return _Draft(index, self._rows, self.task)
 
     def _commit(self, draft: _Draft) -> Holdings:
         """Store a draft, unless its files cannot be merged."""
@@ -165,8 +166,8 @@ class SeriesStore:
         if table is None:
             return Holdings()
         in_use = draft.index.in_use
-        ends = [last_step(entry.unselected_last_day, self.kind) for entry in in_use if entry.unselected_last_day]
-        today = max([span(table)[1], *(end - self.kind.steps_a_day + 1 for end in ends)])
+        ends = [self.task.last_step(entry.unselected_last_day) for entry in in_use if entry.unselected_last_day]
+        today = max([self.task.span(table)[1], *(end - self.task.steps_a_day + 1 for end in ends)])
         return Holdings(table, today, {}, (*in_use[-1].set_aside, *report.set_aside.sentences("Set aside")))
 
     def _dropped(self, unread: dict[str, str]) -> list[Arrival]:

@@ -1,0 +1,222 @@
+"""The commands as functions. ``data`` is a frame in any layout that they read, a path, or a list of those.
+
+Every function also takes the reader's options, such as ``dates="dmy"``, and those that select, such as ``markets=``.
+"""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedchronos.experiments.loads.records import LOAD_PLAN_FILE
+from fedchronos.experiments.prices.records import PLAN_FILE
+from fedchronos.inputs import Data, Day, Loader, Place, cut_off, origin_steps, parse_day
+from fedchronos.web.board import write_board
+from fedchronos_common.artifacts.prior import CARD_FILE, Prior, PriorCard
+from fedchronos_common.artifacts.runs import RUN_FILE, Run, RunRecord
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.evaluation.backtest import Backtest, past_forecasts
+from fedchronos_common.forecasting.factory import default_forecaster, open_forecaster
+from fedchronos_common.forecasting.forecaster import Forecaster
+from fedchronos_common.models.backbone import choose_device
+from fedchronos_common.settings import DEFAULT_MODEL, paper_split
+from fedchronos_common.storage import creating, require_vacant
+from fedchronos_common.tasks.task import Task
+from fedchronos_common.training.dataset import require_history
+from fedchronos_common.training.factory import resume_run, start_run
+from fedchronos_common.training.pretraining import build_prior
+
+log = logging.getLogger(__name__)
+
+
+def _text(place: Place | None) -> str | None:
+    return None if place is None else str(place)
+
+
+def train(
+    data: Data,
+    out: Place,
+    *,
+    until: Day | None = None,
+    prior: Place | None = None,
+    model: Place | None = None,
+    engine: str = "local",
+    device: str = "auto",
+    resume: bool = False,
+    per_building: bool = False,
+    **settings: Any,
+) -> RunRecord:
+    """Train a federation of the sites into the folder ``out``, and return what its ``run.json`` says.
+
+    ``settings`` are those of docs/training.md, such as ``local_steps=8``; ``epsilon=None`` turns privacy off.
+    """
+    from fedchronos.simulation.flower import train_on_flower
+    from fedchronos.simulation.local import train_locally
+    from fedchronos_client.simulation import Simulation
+
+    if engine not in ("local", "flower"):
+        raise FedChronosError(f"unknown engine {engine!r}: use local or flower")
+    choose_device(device)
+    loaded = Loader(settings).selected(data)
+    task, (table, last) = loaded.task, cut_off(loaded, until)
+    if per_building:
+        table = task.each_series_alone(table)
+    if not (resume and (Path(out) / RUN_FILE).exists()):
+        settings["until"] = last
+        if settings.get("preset") == "paper":
+            split = paper_split(parse_day(table[task.time].min()), last, last if until else None)
+            settings = split | settings | {"until": split["until"]}
+            task.paper_table(table, split["until"])  # refuses files with no series to keep
+        require_history(table, task.train_settings(settings))
+    elif until:
+        settings["until"] = last
+    run = (resume_run if resume else start_run)(Path(out), settings, _text(prior), _text(model), task)
+    simulation = Simulation(run, table, device)
+    log.info("Training %d %s on %s up to %s", len(simulation.names), task.sites, task.name, run.record.settings.until)
+    if engine == "flower":
+        train_on_flower(run, table, len(simulation.names), device)
+    else:
+        train_locally(run, simulation)
+    return Run.open(run.folder).record
+
+
+def _forecaster(task: Task, run: Place | None, model: Place | None, device: str) -> Forecaster:
+    if run is None:
+        return default_forecaster(task, _text(model), device)
+    return open_forecaster(Path(run), _text(model), device)
+
+
+def _scorer(task: Task, run: Place | None, model: Place | None, device: str) -> Forecaster:
+    """A run without privacy is scored on its held-back days too. The paper's filled its gaps from them, and is not."""
+    forecaster = _forecaster(task, run, model, device)
+    if run and forecaster.run and (settings := Run.open(Path(run)).record.settings).stops_early:
+        log.warning("The run chose its round on the days up to %s, so scores on those days flatter it.", settings.until)
+        return forecaster.for_scoring()
+    return forecaster
+
+
+def forecast(
+    data: Data,
+    run: Place | None = None,
+    *,
+    origins: Day | Iterable[Day] = (),
+    horizon: int | None = None,
+    model: Place | None = None,
+    device: str = "auto",
+    html: Place | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Return nine quantiles for each series, origin and day or hour. The default origin is the last in ``data``.
+
+    ``html`` names a price board to write, as of the last origin.
+    """
+    loaded = Loader.only(options).selected(data)
+    if html and not loaded.task.has_board:
+        raise FedChronosError(f"--html writes a price board, and these files hold {loaded.task.name}")
+    steps = origin_steps(origins, loaded.task)
+    steps = steps if len(steps) else np.array([loaded.today])
+    forecaster = _forecaster(loaded.task, run, model, device)
+    forecasts = forecaster.forecast(loaded.table, steps, horizon)
+    forecaster.warn_of_early_origins(loaded.table, steps)
+    if html:
+        write_board(loaded.table, forecaster, steps.max(), Path(html))
+    return forecasts.table()
+
+
+def backtest(
+    data: Data,
+    run: Place | None = None,
+    *,
+    origins: Day | Iterable[Day] = (),
+    horizon: int | None = None,
+    model: Place | None = None,
+    device: str = "auto",
+    **options: Any,
+) -> Backtest:
+    """Score forecasts from past origins: by default all through the last year that nothing was trained on."""
+    loaded = Loader.only(options).selected(data)
+    steps = origin_steps(origins, loaded.task)
+    return Backtest.of(past_forecasts(loaded.table, _scorer(loaded.task, run, model, device), steps, horizon))
+
+
+def pretrain(
+    data: Data,
+    out: Place,
+    *,
+    simulated: Data | None = None,
+    until: Day | None = None,
+    model: Place | None = None,
+    device: str = "auto",
+    **settings: Any,
+) -> PriorCard:
+    """Build a prior from public data into the folder ``out``, and return what its ``prior.json`` says.
+
+    ``settings`` are those of docs/priors.md, such as ``curriculum="plain"``.
+    """
+    require_vacant(Path(out))
+    loader = Loader(settings)
+    loaded = loader.selected(data)
+    table, made_up = cut_off(loaded, until)[0], loader.alike(loaded, simulated, "--simulated")
+    with creating(Path(out)) as folder:
+        prior = build_prior(table, made_up, settings | {"model": str(model or DEFAULT_MODEL)}, device, folder)
+        prior.write(folder)
+    return prior.card
+
+
+def compare(data: Data, out: Place, **options: Any) -> pd.DataFrame:
+    """Run or resume a study in the folder ``out``, and return its summary. ``options`` are the command's."""
+    from fedchronos.experiments.loads.study import LoadStudy
+    from fedchronos.experiments.prices.study import PriceStudy
+    from fedchronos.experiments.runner import run_study
+
+    loader = Loader(options)
+    loaded = loader.selected(data)
+    for name in {"simulated", "test"} & options.keys():
+        options[name] = loader.alike(loaded, options[name], f"--{name}")
+    summary = run_study([PriceStudy, LoadStudy], loaded.table, Path(out), **options)
+    if len(summary):
+        report(out, Path(out) / "report.html")
+    return summary
+
+
+def report(
+    folder: Place,
+    out: Place,
+    data: Data | None = None,
+    *,
+    model: Place | None = None,
+    device: str = "auto",
+    **options: Any,
+) -> None:
+    """Write a page about a comparison, or about a run and, given its data, its forecasts."""
+    from fedchronos.web.load_report import write_load_report
+    from fedchronos.web.report import write_comparison_report, write_run_report
+
+    loader = Loader.only(options)
+    if (Path(folder) / PLAN_FILE).is_file():
+        write_comparison_report(Path(folder), Path(out))
+    elif (Path(folder) / LOAD_PLAN_FILE).is_file():
+        write_load_report(Path(folder), Path(out))
+    elif data is None:
+        write_run_report(Run.open(Path(folder)), None, Path(out))
+    else:
+        run, loaded = Run.open(Path(folder)), loader.selected(data)
+        forecasts = past_forecasts(loaded.table, _scorer(loaded.task, folder, model, device), np.empty(0))
+        write_run_report(run, forecasts, Path(out), loaded.task.simulation_notice(loaded.table))
+
+
+def load_adapter(folder: Place, *, model: Place | None = None) -> Any:
+    """Return a run's or a prior's base model, with its adapter on it, as a ``peft.PeftModel``."""
+    from peft import PeftModel
+
+    from fedchronos_common.models.library import unadapted_model
+
+    if (Path(folder) / CARD_FILE).is_file():
+        source = Prior.read(Path(folder)).base_model(_text(model))
+    else:
+        run = Run.open(Path(folder))
+        source = run.prior.base_model(_text(model) or run.record.versions.model)
+    return PeftModel.from_pretrained(unadapted_model(source), Path(folder) / "adapter")

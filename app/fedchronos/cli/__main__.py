@@ -1,0 +1,5 @@
+import sys
+
+from fedchronos.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,62 @@
+"""Arguments that several commands share."""
+
+import argparse
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+from fedchronos.cli.inputs import add_input_arguments, add_selection_arguments
+
+
+def iso_date(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a date of the form YYYY-MM-DD") from None
+
+
+def iso_origin(text: str) -> date:
+    if ":" not in text:
+        return iso_date(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time of the form YYYY-MM-DDTHH:MM") from None
+
+
+def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return those of the options that the user gave, so that every default stays where it is defined."""
+    return {name: vars(args)[name] for name in names if vars(args)[name] is not None}
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="ID", help="the base model: a name on Hugging Face, or a folder")
+    parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: CUDA if there is any)")
+
+
+def add_simulated_argument(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--simulated", nargs="+", action="extend", type=Path, metavar="FILE", help="simulated series to learn from too"
+    )
+
+
+def add_forecast_arguments(parser: argparse.ArgumentParser, default_origins: str) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("--run", type=Path, help="a folder from train or pretrain (default: the shipped prior)")
+    parser.add_argument(
+        "--origin",
+        dest="origins",
+        type=iso_origin,
+        action="append",
+        metavar="DATE",
+        help=f"the last day or hour that a forecast may see; can be repeated (default: {default_origins})",
+    )
+    parser.add_argument(
+        "--horizon", type=int, metavar="N", help="up to 192 days of prices (default: 64) or hours of loads (96)"
+    )
+    add_model_arguments(parser)
+    add_selection_arguments(parser)
+
+
+def forecast_options(args: argparse.Namespace) -> dict[str, Any]:
+    return given(args, "run", "origins", "horizon", "model", "device")

@@ -1,0 +1,39 @@
+"""Build a prior from public prices or building loads, for forecasts and federations to start from."""
+
+import argparse
+from pathlib import Path
+
+import fedchronos
+from fedchronos.cli.inputs import add_input_arguments, add_selection_arguments, read_further, read_selected
+from fedchronos.cli.options import add_model_arguments, add_simulated_argument, given, iso_date
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new prior's folder")
+    parser.add_argument("--until", type=iso_date, metavar="DATE", help="ignore every later day")
+    add_simulated_argument(parser)
+    parser.add_argument(
+        "--curriculum", choices=("none", "plain", "contrastive"), help="easy windows first (default: none)"
+    )
+    parser.add_argument("--tuning", choices=("lora", "full"), help="full trains every weight of Tiny Time Mixer")
+    parser.add_argument("--steps", type=int, metavar="N", help="default: 600 for prices, 1000 for loads")
+    parser.add_argument("--batch-size", type=int, metavar="N", help="windows in a step (default: 64)")
+    parser.add_argument("--learning-rate", type=float, metavar="R", help="at its peak")
+    parser.add_argument("--context", type=int, metavar="N", help="days or hours that the model sees (default: 512)")
+    parser.add_argument("--seed", type=int, metavar="N")
+    add_model_arguments(parser)
+    add_selection_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    data = read_selected(args)
+
+    training = given(args, "curriculum", "tuning", "steps", "batch_size", "learning_rate", "context", "seed")
+    simulated = read_further(args, args.simulated)
+    card = fedchronos.pretrain(
+        data, args.out, simulated=simulated, **training, **given(args, "until", "model", "device")
+    )
+    if (correlation := card.built_with.get("encoder_rank_correlation")) is not None:
+        print(f"On real series that it never saw, the encoder's difficulty has a rank correlation of {correlation}.")
+    print(f"The prior is in {args.out}. It carries no privacy: share it only if its {card.kind} are public.")

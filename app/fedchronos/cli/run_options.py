@@ -1,0 +1,34 @@
+"""The settings of a run, as arguments of every command that starts one."""
+
+import argparse
+from typing import Any
+
+from fedchronos.cli.options import given, iso_date
+
+NUMBERS = {
+    "rounds": "rounds of training",
+    "local-steps": "steps that each site takes in a round",
+    "batch-size": "windows in a step",
+    "context": "days that the model sees",
+    "colluders": "other sites that may side with the server",
+    "seed": "fixes the windows drawn, never the privacy noise",
+}
+
+
+def add_run_arguments(parser: argparse.ArgumentParser, until: str = "ignore every later day") -> None:
+    parser.add_argument("--until", type=iso_date, metavar="DATE", help=until)
+    privacy = parser.add_mutually_exclusive_group()
+    privacy.add_argument("--epsilon", type=float, metavar="E", help="the whole run's privacy budget (default: 5)")
+    privacy.add_argument("--no-privacy", action="store_true", help="send each site's adapter to the server as it is")
+    parser.add_argument("--strategy", choices=("fedavg", "fedprox", "median", "trimmed-mean"), help="default: fedavg")
+    tuning = parser.add_argument_group("tuning (docs/training.md has the defaults)")
+    for name, meaning in NUMBERS.items():
+        tuning.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
+    tuning.add_argument("--learning-rate", type=float, metavar="R", help="of the sites' optimiser")
+    tuning.add_argument("--proximal-mu", type=float, metavar="MU", help="the weight of FedProx's proximal term")
+
+
+def run_choices(args: argparse.Namespace) -> dict[str, Any]:
+    numbers = [name.replace("-", "_") for name in NUMBERS]
+    choices = given(args, "until", "epsilon", "strategy", "learning_rate", "proximal_mu", *numbers)
+    return choices | ({"epsilon": None} if args.no_privacy else {})

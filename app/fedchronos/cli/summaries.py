@@ -1,0 +1,55 @@
+"""What the commands print."""
+
+import json
+import math
+from pathlib import Path
+
+import pandas as pd
+
+from fedchronos.web.wording import describe_privacy, describe_score
+from fedchronos_common.artifacts.runs import RunRecord
+from fedchronos_common.evaluation.backtest import METRICS, Backtest, naive_prefix
+
+
+def describe_run(record: RunRecord, folder: Path) -> str:
+    kept = f"the adapter of round {record.adapter_round}" if record.adapter_round else "the prior's adapter, unchanged"
+    return f"Finished: {record.finished}. {folder} has {kept}.\n{describe_privacy(record)}"
+
+
+def describe_backtest(backtest: Backtest) -> str:
+    overall, task, naive = backtest.overall, backtest.task, naive_prefix(backtest.task)
+    both = {
+        "FedChronos": [overall[name] for name in METRICS],
+        task.naive: [overall[naive + name] for name in METRICS],
+    }
+    relative = task.relative_metric
+    shown = [task.steps, "mae", f"{naive}mae", "rel_mae", relative, naive + relative, "coverage_80"]
+    tables = [
+        pd.DataFrame(both, METRICS).T.reset_index(names=""),
+        backtest.by_horizon[["horizon", *shown]],
+        *(
+            [backtest.by_site[[*task.names[:-1], *shown, *task.further_scores(backtest.by_series)]]]
+            if task.scores_by_site
+            else []
+        ),
+        backtest.by_series[[*task.names[-2:], *shown]],
+    ]
+    headline = describe_score(backtest)
+    return "\n\n".join([headline, *(table.to_string(index=False, float_format="{:.3f}".format) for table in tables)])
+
+
+def backtest_json(backtest: Backtest) -> str:
+    by_site = {"by_site": backtest.by_site} if backtest.task.scores_by_site else {}
+    tables = {"by_horizon": backtest.by_horizon, **by_site, "by_series": backtest.by_series}
+    parts = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+    overall = {name: None if math.isnan(value) else value for name, value in backtest.overall.items()}
+    return json.dumps(overall | {"origins": backtest.origins} | parts, indent=2)
+
+
+def describe_comparison(summary: pd.DataFrame) -> str:
+    if "shots" not in summary:
+        shown = ["method", "seeds", "whole_run_epsilon", "mae", "rmse", "mape", "mape_low", "mape_high", "rel_mae"]
+        return summary[shown].to_string(index=False, float_format="{:.2f}".format, na_rep="")
+    overall = summary[summary["site"] == "all"]
+    wide = overall.pivot_table("cv_rmse", ["shots", "share", "method"], "horizon", sort=False)
+    return "CV-RMSE, by hours ahead:\n" + wide.reset_index().to_string(index=False, float_format="{:.3f}".format)

@@ -1,0 +1,120 @@
+"""What the API's functions take: data in any form, the reader's options, and days."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from datetime import date, datetime
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fedchronos_common.data.reading.options import ReadOptions
+from fedchronos_common.data.reading.selection import COLUMNS
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.tasks import task_of
+from fedchronos_common.tasks.reading import read_series, select
+from fedchronos_common.tasks.task import Task
+
+Place: TypeAlias = str | PathLike[str]
+Day: TypeAlias = date | str
+YEARS = range(1900, 2101)
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A table that has been read, and need not be read again."""
+
+    table: pd.DataFrame
+    today: int  # the files' last step, which a selection of their series does not move
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.table)
+
+
+Data: TypeAlias = pd.DataFrame | Place | Sequence[pd.DataFrame | Place] | Loaded
+
+
+class Loader:
+    """Takes the reader's options, and those that select series, out of a function's keyword arguments."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.reading = ReadOptions(
+            **{each.name: options.pop(each.name) for each in fields(ReadOptions) if each.name in options}
+        )
+        self.selection = {name: options.pop(name) for name in (*COLUMNS, "top") if name in options}
+
+    @classmethod
+    def only(cls, options: dict[str, Any]) -> "Loader":
+        loader = cls(options)
+        for name in options:
+            raise FedChronosError(f"there is no option {name!r}")
+        return loader
+
+    def whole(self, data: Data) -> Loaded:
+        if isinstance(data, Loaded):
+            return data
+        given = [data] if isinstance(data, pd.DataFrame | str | PathLike) else data
+        table, found = read_series([one if isinstance(one, pd.DataFrame) else Path(one) for one in given], self.reading)
+        for notice in found.notices():
+            log.warning("%s", notice)
+        return Loaded(table, task_of(table).span(table)[1])
+
+    def selected(self, data: Data) -> Loaded:
+        loaded = self.whole(data)
+        names = {option: [value] if isinstance(value, str) else value for option, value in self.selection.items()}
+        return replace(loaded, table=select(loaded.table, **names)) if names else loaded
+
+    def alike(self, main: Loaded, data: Data | None, option: str) -> pd.DataFrame | None:
+        """Read further data, if there are any, which must be of the same kind as the main ones."""
+        if data is None:
+            return None
+        if (loaded := self.whole(data)).task is not main.task:
+            raise FedChronosError(f"the files of {option} hold {loaded.task.name}, and the others {main.task.name}")
+        return loaded.table
+
+
+def prepare(data: Data, **options: Any) -> pd.DataFrame:
+    """Return one row per series and observed day or hour. ``options`` are such as ``dates="dmy"`` or ``top=15``."""
+    return Loader.only(options).selected(data).table
+
+
+def parse_day(day: Day) -> date:
+    try:
+        parsed = date.fromisoformat(day) if isinstance(day, str) else pd.Timestamp(day).date()
+    except ValueError as error:
+        raise FedChronosError(f"{day!r} is not a date of the form YYYY-MM-DD") from error
+    if parsed.year not in YEARS:
+        raise FedChronosError(f"{parsed} is not in the years {YEARS[0]} to {YEARS[-1]}")
+    return parsed
+
+
+def cut_off(loaded: Loaded, until: Day | None) -> tuple[pd.DataFrame, date]:
+    """Return the rows up to a day, and their last day."""
+    times = loaded.table[loaded.task.time]
+    first, last = parse_day(times.min()), parse_day(times.max())
+    last = min(last, parse_day(until)) if until else last
+    if last < first:
+        raise FedChronosError(f"the first {loaded.task.observation} is from {first}, after --until {last}")
+    return loaded.task.up_to(loaded.table, last), last
+
+
+def _origin(origin: Day, task: Task) -> int:
+    """Number the last step that may be seen. A day is seen whole, unless it has hours and one of them is given."""
+    if task.steps_a_day > 1 and isinstance(origin, str) and ":" in origin:
+        with suppress(ValueError):
+            origin = datetime.fromisoformat(origin)
+    if task.steps_a_day == 1 or not isinstance(origin, datetime):
+        return task.last_step(parse_day(origin))
+    if origin.minute or origin.second or origin.tzinfo:
+        raise FedChronosError(f"the origin {origin} must be a whole hour on the files' own clock, with no offset")
+    return task.last_step(parse_day(origin)) - 23 + origin.hour
+
+
+def origin_steps(origins: Day | Iterable[Day], task: Task) -> np.ndarray:
+    return np.array([_origin(one, task) for one in ([origins] if isinstance(origins, str | date) else origins)], int)

@@ -1,0 +1,46 @@
+"""Sentences about a run or its forecasts that both the pages and the commands show."""
+
+import math
+from pathlib import Path
+
+import pandas as pd
+
+from fedchronos_common.artifacts.runs import RunRecord
+from fedchronos_common.evaluation.backtest import Backtest
+from fedchronos_common.privacy.accounting import epsilon_against_other_data, rounded_up
+from fedchronos_common.tasks import all_tasks
+
+
+def describe_privacy(record: RunRecord) -> str:
+    spent = record.privacy
+    if spent is None:
+        return "No privacy: the server saw each site's adapter."
+    total = f"epsilon {rounded_up(spent.epsilon)} at delta {spent.delta:g} over {spent.releases} releases"
+    if spent.mechanism == "paper":
+        return f"The paper's noise: epsilon {spent.epsilon_per_round:g} a round, which composes to {total}."
+    swapped = epsilon_against_other_data(record.cost, delta=spent.delta)
+    return (
+        f"Privacy spent: {total}, of the {record.settings.epsilon:g} allowed. That compares a site's data with none; "
+        f"against other data in their place, epsilon is {rounded_up(swapped)}."
+    )
+
+
+def describe_forecasts(table: pd.DataFrame, path: Path) -> str:
+    task = next(task for task in all_tasks().values() if f"last_{task.value}" in table)
+    cases = table[table[task.time] == table["origin"] + pd.Timedelta(1, task.step)]
+    methods = ", ".join(f"{count:,} {method}" for method, count in cases["method"].value_counts().items())
+    flags = ", ".join(
+        f"{count:,} {flag}" for flag, count in cases["flags"].str.split().explode().value_counts().items()
+    )
+    return f"Wrote {len(cases):,} forecasts to {path} ({methods})." + (f" Flagged: {flags}." if flags else "")
+
+
+def describe_score(backtest: Backtest) -> str:
+    origins, overall = backtest.origins, backtest.overall
+    when = f"{len(origins)} origins from {origins[0]} to {origins[-1]}" if origins[1:] else f"the origin {origins[0]}"
+    if math.isnan(overall["rel_mae"]):
+        return f"At {when}, every reading was zero, so no relative error can be given."
+    return (
+        f"At {when}, the error is {overall['rel_mae']:.3f} of the {backtest.task.naive}'s, "
+        f"and the 80% band held {overall['coverage_80']:.0%} of the {backtest.task.observation}s."
+    )

@@ -1,5 +1,0 @@
-import sys
-
-from fedchronos_cli.main import main
-
-sys.exit(main())

@@ -1,4 +1,0 @@
-"""One module a command, each with ``add_arguments(parser)`` and ``run(args)``.
-
-They import heavy libraries inside ``run``, so that ``--help`` stays instant.
-"""

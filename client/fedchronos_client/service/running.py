@@ -1,0 +1,92 @@
+"""A running site: the worker in this process and, unless containers keep them apart, the SuperNode in a sandbox."""
+
+import ctypes
+import logging
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import NoReturn
+
+from fedchronos_client.service.node import RETRY_SECONDS
+from fedchronos_client.service.sandbox import sandboxed, shared_paths
+from fedchronos_client.worker import Publish, Worker
+from fedchronos_common.artifacts.kit import SiteHome
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.network.processes import child, flower_environment
+
+M_MMAP_THRESHOLD = -3  # of glibc's mallopt
+KERNEL_CACHES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
+TIME = re.compile(r"^[\d-]{10} [\d:]{8} ")
+log = logging.getLogger(__name__)
+
+
+def _node_command(home: SiteHome) -> list[str]:
+    for shared in shared_paths():
+        if any(place.resolve().is_relative_to(shared.resolve()) for place in (home.folder, home.prices)):
+            raise FedChronosError(
+                f"the SuperNode can read all of {shared}: move the site's folder and prices out of it"
+            )
+    mounts = [(home.node, "/site/node", False)]
+    trial = subprocess.run(sandboxed([sys.executable, "-V"], mounts), capture_output=True, text=True)
+    if trial.returncode:
+        raise FedChronosError(
+            f"this machine allows no sandbox for the SuperNode ({trial.stderr.strip()}): "
+            "run `docker compose up` in the site's folder instead"
+        )
+    return sandboxed([sys.executable, "-m", "fedchronos.cli", "site", "node", "/site"], mounts)
+
+
+def _keep_running(command: list[str], stop: threading.Event) -> None:
+    # Its output goes through a pipe: given this process's log file, it could read what the worker wrote there.
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": flower_environment(Path("/tmp"))}
+    while not stop.is_set():
+        with child(command, **options) as node:
+            threading.Thread(target=_relay, args=[node], daemon=True).start()
+            while node.poll() is None and not stop.is_set():
+                time.sleep(0.2)
+        stop.wait(RETRY_SECONDS)
+
+
+def _relay(node: "subprocess.Popen[bytes]") -> None:
+    assert node.stdout is not None
+    with node.stdout as lines:
+        for line in lines:
+            log.info("node: %s", TIME.sub("", line.decode(errors="replace").rstrip()))
+
+
+@contextmanager
+def _sandboxed_node(command: list[str]) -> Iterator[None]:
+    stop = threading.Event()
+    keeper = threading.Thread(target=_keep_running, args=[command, stop])
+    keeper.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        keeper.join()
+
+
+def _worker(home: SiteHome, publish: Publish) -> AbstractContextManager[Worker]:
+    # A worker mostly waits, on a small computer, so it gives some speed for memory: freed tensors go straight back
+    # to the system, and it keeps few of the kernels that PyTorch compiles for each shape of matrix.
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 256 * 1024)
+    for cache in KERNEL_CACHES:
+        os.environ.setdefault(cache, "32")
+    return Worker.running(home, publish)
+
+
+def run_worker(home: SiteHome, publish: Publish) -> NoReturn:
+    with _worker(home, publish) as worker:
+        worker.watch()
+
+
+def run_site(home: SiteHome, publish: Publish) -> NoReturn:
+    command = _node_command(home)
+    with _worker(home, publish) as worker, _sandboxed_node(command):
+        worker.watch()

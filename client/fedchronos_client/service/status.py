@@ -1,0 +1,92 @@
+"""How a site stands: its budget, its prices and its adapter."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from fedchronos_client.forecaster import SiteForecaster
+from fedchronos_client.ledger import Ledger
+from fedchronos_client.link import is_listening
+from fedchronos_client.service.joining import has_joined
+from fedchronos_client.stores.adapters import Received
+from fedchronos_client.stores.imports import Import
+from fedchronos_client.stores.intake import SERIES_LISTED
+from fedchronos_client.stores.series import SeriesStore
+from fedchronos_common.artifacts.kit import Policy, SiteHome
+from fedchronos_common.data.reading.report import printable
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.privacy.accounting import best_guess, epsilon_against_other_data, epsilon_spent, rounded_up
+from fedchronos_common.storage import read_record
+
+
+def budget(home: SiteHome) -> tuple[int, str]:
+    """Return how many whole runs the lifetime budget still allows, and a sentence that says so."""
+    policy = read_record(Policy, home.policy)
+    cost = math.fsum(entry.cost for entry in Ledger(home.folder).entries()) if has_joined(home) else 0.0
+    if math.isinf(cost):
+        return 0, "the ledger was lost, so all of it counts as spent"
+    runs = int(max(policy.lifetime_cost - cost, 0) / policy.run_cost)
+    spent = f"epsilon {rounded_up(epsilon_spent(cost, delta=policy.delta))} of {policy.lifetime_epsilon:g} is spent"
+    return runs, f"{spent}; the rest allows {runs} more run{'s' * (runs != 1)} at epsilon {policy.run_epsilon:g}"
+
+
+def explain_budget(home: SiteHome) -> Iterator[str]:
+    policy = read_record(Policy, home.policy)
+    yield f"Budget: {budget(home)[1]}."
+    limits = (
+        ("One run", policy.run_epsilon, policy.run_cost),
+        ("All runs", policy.lifetime_epsilon, policy.lifetime_cost),
+    )
+    for what, epsilon, cost in limits:
+        swapped = epsilon_against_other_data(cost, delta=policy.delta)
+        yield (
+            f"{what} may spend epsilon {epsilon:g}. Someone who sees all that the server sees could then tell whether "
+            f"your data were used in at most {best_guess(cost):.0%} of guesses, where tossing a coin gives 50%. "
+            f"Against other data in their place, epsilon is {swapped:.1f}, and that share {best_guess(4 * cost):.1%}."
+        )
+    yield "A server can split its work into any number of runs, so only the limit on all runs binds a dishonest one."
+    yield "What is spent never comes back. Forecasts cost nothing, and go on when the budget is used up."
+
+
+def describe_import(entry: Import) -> str:
+    series = ", ".join(entry.series) + (", ..." if len(entry.series) == SERIES_LISTED else "")
+    return printable(
+        f"{entry.number:4}  {entry.arrived:%Y-%m-%d %H:%M}  {entry.state:8}  {entry.name}: "
+        f"{entry.rows:,} rows from {entry.first_day} to {entry.last_day} ({series})"
+    )
+
+
+def describe_adapter(entry: Received | None) -> str:
+    if entry is None:
+        return "the prior"
+    return f"the adapter of run {entry.name}, trained up to {entry.delivery.trained_until}"
+
+
+def _accuracy(forecaster: SiteForecaster, prices: pd.DataFrame, in_use: Received | None) -> str:
+    if (errors := forecaster.errors(prices, in_use, score="rel_mae")) is None:
+        return "too few prices yet that it was not trained on"
+    verdict, naive = "beats" if errors[0] < 1 else "does NOT beat", forecaster.task.naive
+    return f"it {verdict} the {naive}, with {errors[0]:.3f} of its error on recent days that it was not trained on"
+
+
+def status_lines(home: SiteHome) -> Iterator[str]:
+    forecaster = SiteForecaster(home)
+    contents = forecaster.adapters.contents()
+    yield f"Site:     {forecaster.settings.name}, {'running' if is_listening(home.socket) else 'not running'}"
+    try:
+        yield f"Budget:   {budget(home)[1]}"
+    except FedChronosError as error:
+        yield f"Budget:   {error}"
+    yield f"In use:   {describe_adapter(contents.in_use)}"
+    for entry in contents.received:
+        scores = (
+            f" (error {entry.error:.3f} against {entry.error_before:.3f})" if entry.error and entry.error_before else ""
+        )
+        yield f"Received: {describe_adapter(entry)}: {entry.state}{scores}"
+    holdings = SeriesStore(home).holdings()
+    prices = holdings.required()
+    for notice in holdings.notices:
+        yield f"Notice:   {notice}"
+    yield f"Prices:   {forecaster.task.describe(prices)}"
+    yield f"Accuracy: {_accuracy(forecaster, prices, contents.in_use)}"

@@ -1,1 +1,0 @@
-"""Data, models, training, privacy and evaluation: everything that needs no Flower."""

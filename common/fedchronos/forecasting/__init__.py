@@ -1,1 +1,0 @@
-"""From a series' past to quantiles of its future: season, summary, head, and the site's own finishing."""

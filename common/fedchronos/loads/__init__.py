@@ -1,1 +1,0 @@
-"""Hourly building loads, as a model sees and forecasts them."""

@@ -1,1 +1,0 @@
-"""Pre-trained backbones behind one small interface."""

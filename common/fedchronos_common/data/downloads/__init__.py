@@ -1,0 +1,1 @@
+"""Public prices, fetched only when a user asks for them."""

@@ -1,0 +1,1 @@
+"""Price files, read into one price for each series and day."""

@@ -1,0 +1,71 @@
+"""The columns and the frequency of one kind of series."""
+
+from datetime import date, datetime, time
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import MOST_SITES
+
+YEAR_DAYS = 365.25
+
+
+class Schema:
+    """A table has one row for each series and step that was observed. Steps are numbered from the start of 1970."""
+
+    name: str
+    names: list[str]  # the columns that name a series, from the widest to the narrowest
+    series: list[str]  # those that tell one series from another
+    place: str  # the one among them that --top counts, such as the market
+    time: str
+    value: str
+    step: Literal["D", "h"]  # as NumPy names it
+    least_history: int  # the observations that a series needs before any of its windows is learned from
+    # Words for messages and tables.
+    steps: str
+    sites: str
+    observation: str
+
+    @property
+    def steps_a_day(self) -> int:
+        return 24 if self.step == "h" else 1
+
+    def when(self, step: int | np.integer) -> str:
+        """Write a step number as a date, with the time of day if it has one."""
+        moment = np.datetime64(int(step), self.step)
+        return str(moment) if self.step == "D" else f"{moment}:00".replace("T", " ")
+
+    def step_numbers(self, times: object) -> np.ndarray:
+        return np.asarray(times, dtype=f"datetime64[{self.step}]").astype(np.int64)
+
+    def last_step(self, day: date) -> int:
+        return int(self.step_numbers(day)) + self.steps_a_day - 1
+
+    def span(self, table: pd.DataFrame) -> tuple[int, int]:
+        """Number a table's first and last step."""
+        first, last = self.step_numbers([table[self.time].min(), table[self.time].max()]).tolist()
+        return first, last
+
+    def days(self, table: pd.DataFrame) -> np.ndarray:
+        """List the days on which anything was observed."""
+        return np.unique(table[self.time].unique().to_numpy().astype("datetime64[D]"))
+
+    def up_to(self, table: pd.DataFrame, day: date) -> pd.DataFrame:
+        """Return the rows up to the end of a day."""
+        return table[table[self.time] <= datetime.combine(day, time(23))]
+
+    def site_keys(self, table: pd.DataFrame) -> list[Any]:
+        """Return what to group by: the name of each row's site, and where that name is unique."""
+        return [self.place, pd.Series("", table.index)]
+
+    def split_sites(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """Return each site's rows under its name, in the order of the names."""
+        groups = table.groupby(self.site_keys(table), observed=True)
+        if groups.ngroups > MOST_SITES:
+            raise FedChronosError(
+                f"{groups.ngroups:,} {self.sites} are more than the {MOST_SITES:,} that a run can have: use --top"
+            )
+        sites = {f"{name} [{within}]" if name and within else name or within: rows for (name, within), rows in groups}
+        return {name: sites[name] for name in sorted(sites)}

@@ -1,0 +1,73 @@
+"""Forecasts of either kind of series, and the table that users get."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fedchronos_common.data.timeline import Timeline
+from fedchronos_common.quantiles import LEVELS
+from fedchronos_common.tasks import task_named
+from fedchronos_common.tasks.task import Task
+
+QUANTILE_COLUMNS = [f"{level:.1f}" for level in LEVELS]
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """One case for each series and origin that has an earlier observation."""
+
+    line: Timeline
+    observation: np.ndarray  # [cases] the last observation by the origin
+    origin: np.ndarray  # [cases] step number
+    quantiles: np.ndarray  # [cases, horizon, 9] in the series' unit
+    method: np.ndarray  # [cases]
+    run_share: np.ndarray  # [cases]
+    shrinkage: np.ndarray  # [cases] the column ``trust``
+    flags: np.ndarray  # [cases]
+    mean: np.ndarray | None = None  # [cases, horizon], where it is forecast apart from the median
+
+    @classmethod
+    def unremarkable(
+        cls,
+        line: Timeline,
+        observation: np.ndarray,
+        origin: np.ndarray,
+        quantiles: np.ndarray,
+        method: str,
+        mean: np.ndarray | None = None,
+    ) -> "Forecasts":
+        """Wrap the quantiles of another forecaster, which neither judges nor flags its own."""
+        methods, flags = np.full(len(observation), method), np.full(len(observation), "")
+        return cls(
+            line,
+            observation,
+            origin,
+            quantiles,
+            methods,
+            np.zeros(len(observation)),
+            np.ones(len(observation)),
+            flags,
+            mean,
+        )
+
+    @property
+    def task(self) -> Task:
+        return task_named(self.line.schema.name)
+
+    def table(self) -> pd.DataFrame:
+        line, task, (cases, horizon, _) = self.line, self.task, self.quantiles.shape
+        series = line.series.iloc[line.owner[self.observation]].reset_index(drop=True)
+        last = {
+            f"last_{task.time}": line.moments(line.time[self.observation]),
+            f"last_{task.value}": line.value[self.observation],
+        }
+        remarks = {"method": self.method, "run_share": self.run_share, "trust": self.shrinkage, "flags": self.flags}
+        table = series.assign(origin=line.moments(self.origin), **remarks, **last)
+        table = table.iloc[np.arange(cases).repeat(horizon)].reset_index(drop=True)
+        table[task.time] = line.moments((self.origin[:, None] + np.arange(1, horizon + 1)).ravel())
+        table[QUANTILE_COLUMNS] = self.quantiles.reshape(-1, len(LEVELS))
+        first = [*task.names, "origin", task.time, *QUANTILE_COLUMNS]
+        if self.mean is not None:
+            table["mean"], first = self.mean.ravel(), [*first, "mean"]
+        return table[first + [column for column in table.columns if column not in first]]

@@ -1,0 +1,1 @@
+"""Our own layers for the published models. Tests hold them to the library path."""

@@ -1,0 +1,1 @@
+"""What both ends of a deployment need: addresses, certificates, the roster, and child processes."""

@@ -1,0 +1,1 @@
+"""Hourly building loads: in kWh as they are, beside their usual week."""

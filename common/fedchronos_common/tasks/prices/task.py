@@ -1,0 +1,67 @@
+"""The task of daily prices."""
+
+from __future__ import annotations
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fedchronos_common.data.reading.prices.reader import PriceReader
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.settings import DEFAULT_HORIZON, PretrainSettings
+from fedchronos_common.tasks.prices.simulated import simulate_prices
+from fedchronos_common.tasks.task import Task
+
+if TYPE_CHECKING:
+    from fedchronos_common.artifacts.prior import Prior
+    from fedchronos_common.models.backbone import Backbone
+    from fedchronos_common.tasks.corpus import Corpus
+    from fedchronos_common.tasks.recipe import Recipe
+
+
+class PriceTask(Task):
+    name, time, value, step = "prices", "date", "price", "D"
+    steps, sites, observation = "days", "markets", "price"
+    naive = fallback = "last price"
+    horizon, held_back_days, stride, least_history = DEFAULT_HORIZON, 96, 14, 8
+    horizon_ends = (7, 14, 30, 64, 128)
+    shown_metrics = ("rel_mae", "mae", "last_price_mae", "mape", "coverage_80")
+    shipped_prior = Path(__file__).with_name("shipped_prior")
+    has_board = True
+
+    def __init__(self) -> None:
+        self.names, self.place = ["state", "market", "commodity"], "market"
+        self.series, self.reader = [*self.names, "unit"], PriceReader(self)
+
+    def site_keys(self, table: pd.DataFrame) -> list[Any]:
+        return ["market", "state"]
+
+    def recipe(self, prior: Prior, backbone: Backbone, context: int) -> Recipe[Any]:
+        from fedchronos_common.tasks.prices.recipes import Anchored, Plain
+
+        return Plain(backbone, context) if prior.card.plain else Anchored.of(prior, backbone, context)
+
+    def corpus(
+        self, table: pd.DataFrame, simulated: pd.DataFrame | None, settings: PretrainSettings, backbone: Backbone
+    ) -> Corpus:
+        from fedchronos_common.tasks.prices.corpus import price_corpus
+
+        return price_corpus(table, simulated, settings, backbone)
+
+    def pretrain_settings(self, pipeline: str, choices: dict[str, Any]) -> PretrainSettings:
+        if choices.get("tuning") == "full":
+            raise FedChronosError("--tuning full is for building loads; a prior for prices is tuned through LoRA")
+        return super().pretrain_settings(pipeline, choices)
+
+    def paper_table(self, table: pd.DataFrame, until: date) -> pd.DataFrame:
+        from fedchronos_common.tasks.prices.paper import preprocessed
+
+        return preprocessed(table, until)
+
+    def dry_run_table(self) -> pd.DataFrame:
+        return simulate_prices(markets=1, years=1)
+
+
+TASK = PRICES = PriceTask()

@@ -1,0 +1,84 @@
+"""Files in, a table of series out, by the reader of whichever task knows their headings."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+from tqdm import tqdm
+
+from fedchronos_common.data.reading import limits
+from fedchronos_common.data.reading.formats import read_files
+from fedchronos_common.data.reading.headings import Layout
+from fedchronos_common.data.reading.layouts import Layouts
+from fedchronos_common.data.reading.options import ReadOptions
+from fedchronos_common.data.reading.records import read_frame
+from fedchronos_common.data.reading.report import Report
+from fedchronos_common.data.reading.selection import selected
+from fedchronos_common.data.reading.sheet import Sheet
+from fedchronos_common.data.reading.sources import content_of, price_files
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.tasks import all_tasks, default_task, task_named, task_of
+
+Source: TypeAlias = Path | str | pd.DataFrame
+_DEFAULTS = ReadOptions()
+_SLOW_BYTES = 100_000_000
+
+
+def layouts_for(options: ReadOptions) -> Layouts:
+    readers = [task.reader for task in all_tasks().values()]
+    roles = dict.fromkeys(role for reader in readers for role in reader.roles)
+    for role in options.columns.keys() - roles:
+        raise FedChronosError(f"--columns takes ROLE=HEADING, and {role!r} is not among {', '.join(roles)}")
+    return Layouts(readers, options.columns)
+
+
+def read_series(sources: Sequence[Source], options: ReadOptions = _DEFAULTS) -> tuple[pd.DataFrame, Report]:
+    """Read files, folders and data frames. Where two have the same series and step, the later one holds."""
+    report, layouts = Report(), list[Layout]()
+    files = _files(sources, options, report)
+    first = list(islice(files, 1))
+    name, task = (first[0][0].name, task_named(first[0][0].layout.task)) if first else ("", default_task())
+    task.reader.require_fit(options)
+
+    def checked(sheets: list[Sheet]) -> list[Sheet]:
+        for sheet in sheets:
+            if (other := task_named(sheet.layout.task)) is not task:
+                raise FedChronosError(
+                    f"{sheet.name} holds {other.reader.contents}. "
+                    f"{name} holds {task.reader.contents}, and the two cannot be read together"
+                )
+            layouts.append(sheet.layout)
+        return sheets
+
+    table = task.reader.table(map(checked, chain(_emptying(first), files)), options, report)
+    task.reader.check_applied(options, layouts, table, report)
+    return table, report
+
+
+def select(table: pd.DataFrame, **selection: Any) -> pd.DataFrame:
+    """Keep some ``markets``, ``states``, ``commodities``, ``buildings`` or ``sites``, and of those the ``top`` N."""
+    return selected(table, task_of(table), **selection)
+
+
+def _emptying(files: list[list[Sheet]]) -> Iterator[list[Sheet]]:
+    """Lets go of each file, so that its cells do not stay in memory."""
+    while files:
+        yield files.pop()
+
+
+def _files(sources: Sequence[Source], options: ReadOptions, report: Report) -> Iterator[list[Sheet]]:
+    """The sheets of each file in turn."""
+    warn, layouts = report.warnings.append, layouts_for(options)
+    files: list[Path | pd.DataFrame] = []
+    for source in [sources] if isinstance(sources, Source) else sources:
+        files += [source] if isinstance(source, pd.DataFrame) else price_files(Path(source), warn)
+    limits.require_within(len(files), limits.MAX_FILES, "files", "the files given")
+    is_slow = sum(file.stat().st_size for file in files if isinstance(file, Path)) > _SLOW_BYTES
+    with tqdm(files, desc="Reading", unit="file", delay=0 if is_slow else 3, leave=False) as progress:
+        for number, file in enumerate(progress, 1):
+            if isinstance(file, pd.DataFrame):
+                yield [read_frame(f"data frame {number}", file, layouts)]
+            else:
+                yield from read_files(str(file), content_of(file), options.encoding, layouts, warn)

@@ -1,0 +1,90 @@
+"""All that differs between kinds of series. Reading a file needs no PyTorch, so tasks import it only when they must."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fedchronos_common.data.reading.reader import Reader
+from fedchronos_common.data.schema import Schema
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.settings import PretrainSettings, TrainSettings
+
+if TYPE_CHECKING:
+    from fedchronos_common.artifacts.prior import Prior
+    from fedchronos_common.data.timeline import Timeline
+    from fedchronos_common.models.backbone import Backbone
+    from fedchronos_common.tasks.corpus import Corpus
+    from fedchronos_common.tasks.recipe import Recipe
+
+NO_CUT_OFF = -(2**31)
+LAST_DAY = date(2025, 12, 31)  # of simulated data
+SIMULATED_SUFFIX = " (simulated)"  # on every simulated place's name, so that the label goes where the data do
+
+
+class Task(Schema, ABC):
+    reader: Reader
+    horizon: int  # by default
+    held_back_days: int
+    stride: int  # between a backtest's origins
+    horizon_ends: tuple[int, ...] = ()  # by which a backtest groups the steps ahead
+    naive: str  # the name of the forecast that every score stands beside
+    fallback: str  # and of the one that is given where the model is not trusted
+    relative_metric = "mape"
+    shown_metrics: tuple[str, ...] = ("rel_mae", "mae", "coverage_80")
+    shipped_prior: Path | None = None
+    has_board = False  # whether its forecasts can be drawn as a price board
+    scores_by_site = False  # whether a backtest's summary lists sites as well as series
+
+    @abstractmethod
+    def recipe(self, prior: Prior, backbone: Backbone, context: int) -> Recipe[Any]:
+        """Return how its series meet a model."""
+
+    @abstractmethod
+    def corpus(
+        self, table: pd.DataFrame, simulated: pd.DataFrame | None, settings: PretrainSettings, backbone: Backbone
+    ) -> Corpus:
+        """Prepare public series for building a prior."""
+
+    @abstractmethod
+    def dry_run_table(self) -> pd.DataFrame:
+        """Simulate one site's rows up to ``LAST_DAY``, just enough to take a training step on."""
+
+    def naive_forecast(self, line: Timeline, observation: np.ndarray, origin: np.ndarray, horizon: int) -> np.ndarray:
+        """Return [cases, horizon] values, given each case's last observation by its origin."""
+        return np.broadcast_to(line.value[observation, None], (len(observation), horizon))
+
+    def pretrain_settings(self, pipeline: str, choices: dict[str, Any]) -> PretrainSettings:
+        return PretrainSettings.checked(**choices)
+
+    def train_settings(self, choices: dict[str, Any]) -> TrainSettings:
+        return TrainSettings.chosen(**{"held_back_days": self.held_back_days} | choices)
+
+    def paper_table(self, table: pd.DataFrame, until: date) -> pd.DataFrame:
+        """Preprocess a table as the FedChronos paper does."""
+        raise FedChronosError("--preset paper is the FedChronos paper's protocol, which is for prices")
+
+    def each_series_alone(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Rename the series so that each is a site."""
+        raise FedChronosError(f"--per-building is for meter files, and these files hold {self.name}")
+
+    def prior_cut_offs(self, prior: Prior, series: pd.DataFrame) -> np.ndarray:
+        """Return the last step of each row's series that a prior may have learned from."""
+        return np.full(len(series), self.last_step(prior.card.until) if prior.card.until else NO_CUT_OFF)
+
+    def further_scores(self, by_series: pd.DataFrame) -> dict[str, float]:
+        return {}
+
+    def describe(self, table: pd.DataFrame) -> str:
+        dates = " to ".join(map(self.when, self.span(table)))
+        return f"{len(table):,} {self.observation}s of {table.groupby(self.series).ngroups:,} series, from {dates}"
+
+    def simulation_notice(self, table: pd.DataFrame) -> str:
+        if not table[self.place].str.endswith(SIMULATED_SUFFIX).any():
+            return ""
+        return f"These {self.name} are simulated. They say nothing about real {self.place}s or real accuracy."

@@ -1,0 +1,1 @@
+"""A server on a real machine: its processes, and the operator's work on runs."""

@@ -1,0 +1,119 @@
+"""The operator's work on runs: creating, submitting, following and stopping them."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from typing import Any
+
+from filelock import FileLock
+
+from fedchronos_common.artifacts.prior import Prior
+from fedchronos_common.artifacts.runs import RUN_FILE, Run
+from fedchronos_common.errors import FedChronosError
+from fedchronos_common.network import certificates
+from fedchronos_common.tasks import task_named
+from fedchronos_server.assignment import LOG_FILE, Assignment, Outcome
+from fedchronos_server.cohort import failures
+from fedchronos_server.provisioning.home import ServerHome
+from fedchronos_server.service.control import Control, Submission, app_files
+from fedchronos_server.warm_start import warm_start
+
+START_SECONDS, STOP_SECONDS = 300, 60
+log = logging.getLogger(__name__)
+
+
+def create_run(home: ServerHome, name: str, choices: dict[str, Any], earlier: str | None = None) -> Run:
+    folder, prior, start = home.run_folder(name), Prior.read(home.prior), None
+    settings = task_named(prior.card.kind).train_settings({"until": date.today()} | choices)
+    # A run that sites refused has asked nothing of them, so its name is free for other settings.
+    is_unused = (folder / RUN_FILE).exists() and not Run.open(folder).record.sites
+    if folder.exists() and not is_unused:
+        raise FedChronosError(f"there is a run {name} already: choose another name, or use `fedchronos server resume`")
+    if settings.until > date.today():
+        raise FedChronosError(f"--until {settings.until} is in the future")
+    if earlier:
+        start = warm_start(Run.open(home.run_folder(earlier)), settings, prior)
+    if is_unused:
+        shutil.rmtree(folder)
+    return Run.create(folder, settings, prior, prior.card.model, start)
+
+
+@contextmanager
+def while_idle(home: ServerHome, control: Control) -> Iterator[None]:
+    """Hold the right to submit a run, of which only one may be under way."""
+    with FileLock(home.state / "submit.lock"):
+        for submission in control.active():
+            raise FedChronosError(f"run {submission.run} is under way: follow it, or stop it first")
+        yield
+
+
+def assignment_for(control: Control, run: Run, **patience: float) -> Assignment:
+    members = tuple((node.card.name, node.card.mask_key, node.number) for node in control.nodes())
+    return Assignment.checked(run=run.folder.name, members=members, **patience)
+
+
+def submit(control: Control, run: Run, **patience: float) -> Submission:
+    assignment = assignment_for(control, run, **patience)
+    Outcome.note(run.folder, cause=None)
+    return control.submissions(control.submit(assignment, app_files()))[0]
+
+
+def follow(control: Control, submission: Submission, run: Run, skip: int = 0) -> Run:
+    """Show a run's log, after its first ``skip`` bytes, until it ends; raise its cause if it ends unfinished."""
+    deadline = time.monotonic() + START_SECONDS
+    with (run.folder / LOG_FILE).open("a+", encoding="utf-8") as journal:
+        journal.seek(skip)
+        while True:
+            (submission,) = control.submissions(submission.number)
+            for line in journal.readlines():
+                log.info("%s", line.rstrip())
+            if submission.ended:
+                break
+            if not submission.started and time.monotonic() > deadline:
+                control.stop(submission)
+                raise FedChronosError(f"the run did not start in {START_SECONDS} s: restart the server, and resume")
+            time.sleep(0.5)
+    run, cause = Run.open(run.folder), Outcome.read(run.folder).cause
+    if cause or not submission.completed:
+        raise FedChronosError(
+            f"run {run.folder.name} stopped after {run.record.rounds_done} of {run.record.settings.rounds} rounds: "
+            f"{cause or submission.details}\n`fedchronos server resume` continues it as it is"
+            + (
+                "."
+                if run.record.sites
+                else ". Nothing is spent, so `server train` may use its name for other settings."
+            )
+        )
+    return run
+
+
+def stop(home: ServerHome, control: Control) -> str:
+    for submission in control.active():
+        control.stop(submission)
+        folder = home.run_folder(submission.run)
+        with FileLock(folder / ".lock", timeout=STOP_SECONDS):  # the ServerApp holds it to its end
+            Outcome.note(folder, cause="the operator stopped it")
+        return folder.name
+    raise FedChronosError("no run is under way")
+
+
+def status_lines(home: ServerHome, control: Control) -> Iterator[str]:
+    nodes, active = control.nodes(), {submission.run for submission in control.active()}
+    yield f"Server {home.settings().address}; its certificate has {certificates.days_left(home.certificate)} days left"
+    yield f"Roster {home.roster().fingerprint}; {sum(node.online for node in nodes)} of {len(nodes)} sites online"
+    for node in nodes:
+        yield f"  {'online' if node.online else 'offline':8} {node.card.name}"
+    for run in home.runs():
+        record, outcome, name = run.record, Outcome.read(run.folder), run.folder.name
+        cause = (outcome.cause or "cut short").partition(":\n")[0]
+        state = "under way" if name in active else record.finished or f"stopped ({cause})"
+        rounds = f"{record.rounds_done} of {record.settings.rounds} rounds"
+        yield f"Run {name}, on data up to {record.settings.until}, {rounds}: {state}"
+        if outcome.left_out:
+            yield f"  left out:{failures(outcome.left_out)}".replace("\n", "\n  ")
+        lacking = [node.card.name for node in nodes if node.card.name not in outcome.delivered]
+        if record.finished and record.adapter_round and lacking:
+            yield f"  not delivered to {', '.join(lacking)}"
