@@ -19,7 +19,8 @@ import fedchronos
 from fedchronos_common.artifacts.runs import Run
 from fedchronos_server.service import operating
 from fedchronos_server.service.control import Control, app_files
-from federations import Federation, episodes
+from federations import Federation
+from federations import episode as named_episode
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from deployment.composing import Compose
@@ -131,7 +132,7 @@ def main() -> None:
     parser.add_argument("--episode", default="onion-potato-2019")
     parser.add_argument("--simulations", type=int, default=5)
     args = parser.parse_args()
-    episode = next(each for each in episodes() if each.name == args.episode)
+    episode = named_episode(args.episode)
     with tempfile.TemporaryDirectory() as scratch:
         episode.prices.to_parquet(prices := Path(scratch, "prices.parquet"))
         options = f"--until {episode.until.date()}" + " --top 3" * (args.trial == "warm")

@@ -1,7 +1,6 @@
 """The federations that accuracy is measured on, and how a forecast of them is scored."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,16 +29,18 @@ class Federation:
     prices: pd.DataFrame
     until: pd.Timestamp
     origins: np.ndarray  # day numbers
+    prior_until: str | None = None  # the last day that a prior which is scored on it may have seen
 
 
-def episodes() -> Iterator[Federation]:
+def episode_names() -> list[str]:
+    return list(json.loads((data_folder() / "episodes" / "episodes.json").read_text()))
+
+
+def episode(name: str) -> Federation:
     folder = data_folder() / "episodes"
-    for name, episode in json.loads((folder / "episodes.json").read_text()).items():
-        group = "year-long" if len(episode["origins"]) > 10 else "short"
-        prices = fedchronos.prepare(folder / f"{name}.parquet")
-        yield Federation(
-            name, group, prices, pd.Timestamp(episode["train_until"]), PRICES.step_numbers(episode["origins"])
-        )
+    terms = json.loads((folder / "episodes.json").read_text())[name]
+    prices, origins = fedchronos.prepare(folder / f"{name}.parquet"), PRICES.step_numbers(terms["origins"])
+    return Federation(name, "episode", prices, pd.Timestamp(terms["train_until"]), origins, terms["prior_until"])
 
 
 def _draw(archive: pd.DataFrame, name: str, group: str, commodities: list[str], until: pd.Timestamp) -> Federation:
@@ -70,11 +71,12 @@ def archive_trial(archive: pd.DataFrame, year: int, withheld: str) -> tuple[pd.D
     return public, federations
 
 
-def series_scores(forecasts: list[Forecasts]) -> pd.DataFrame:
+def series_scores(forecasts: list[Forecasts], origins: np.ndarray | None = None) -> pd.DataFrame:
     """Return each series' log ratios to the last price, with a rupee added to keep flat series finite."""
     tables = []
     for part in forecasts:
         days = scored_days(part)
+        days = days if origins is None else days[days["origin"].isin(origins)]
         everything, soon = (rows.groupby("series").mean() for rows in (days, days[days["ahead"] <= 14]))
         scores = {
             name: np.log((means[column] + 1) / (means["naive_error"] + 1))

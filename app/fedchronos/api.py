@@ -5,6 +5,7 @@ Every function also takes the reader's options, such as ``dates="dmy"``, and tho
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from fedchronos_common.forecasting.forecaster import Forecaster
 from fedchronos_common.models.backbone import choose_device
 from fedchronos_common.settings import DEFAULT_MODEL, paper_split
 from fedchronos_common.storage import creating, require_vacant
+from fedchronos_common.tasks import task_of
 from fedchronos_common.tasks.task import Task
 from fedchronos_common.training.dataset import require_history
 from fedchronos_common.training.factory import resume_run, start_run
@@ -66,6 +68,7 @@ def train(
         table = task.each_series_alone(table)
     if not (resume and (Path(out) / RUN_FILE).exists()):
         settings["until"] = last
+        settings.setdefault("crops", task.public_names(table))
         if settings.get("preset") == "paper":
             split = paper_split(parse_day(table[task.time].min()), last, last if until else None)
             settings = split | settings | {"until": split["until"]}
@@ -98,12 +101,20 @@ def _scorer(task: Task, run: Place | None, model: Place | None, device: str) -> 
     return forecaster
 
 
+def _others(reference: pd.DataFrame | None, own: pd.DataFrame | None) -> list[pd.DataFrame]:
+    if reference is not None and not task_of(reference).has_index:
+        raise FedChronosError(f"--reference is for prices, and these files hold {task_of(reference).name}")
+    return [table for table in (reference, own) if table is not None]
+
+
 def forecast(
     data: Data,
     run: Place | None = None,
     *,
     origins: Day | Iterable[Day] = (),
     horizon: int | None = None,
+    reference: Data | None = None,
+    alone: bool = False,
     model: Place | None = None,
     device: str = "auto",
     html: Place | None = None,
@@ -111,14 +122,17 @@ def forecast(
 ) -> pd.DataFrame:
     """Return nine quantiles for each series, origin and day or hour. The default origin is the last in ``data``.
 
-    ``html`` names a price board to write, as of the last origin.
+    ``html`` names a price board to write, as of the last origin. Each series draws on the other markets in ``data``,
+    unless it is ``alone``, and on those of ``reference``, which are not forecast.
     """
-    loaded = Loader.only(options).selected(data)
+    loader = Loader.only(options)
+    loaded = loader.selected(data)
+    others = _others(loader.alike(loaded, reference, "--reference"), None if alone else loaded.whole)
     if html and not loaded.task.has_board:
         raise FedChronosError(f"--html writes a price board, and these files hold {loaded.task.name}")
     steps = origin_steps(origins, loaded.task)
     steps = steps if len(steps) else np.array([loaded.today])
-    forecaster = _forecaster(loaded.task, run, model, device)
+    forecaster = _forecaster(loaded.task, run, model, device).drawing_on(others, loaded.table)
     forecasts = forecaster.forecast(loaded.table, steps, horizon)
     forecaster.warn_of_early_origins(loaded.table, steps)
     if html:
@@ -132,14 +146,19 @@ def backtest(
     *,
     origins: Day | Iterable[Day] = (),
     horizon: int | None = None,
+    reference: Data | None = None,
+    alone: bool = False,
     model: Place | None = None,
     device: str = "auto",
     **options: Any,
 ) -> Backtest:
     """Score forecasts from past origins: by default all through the last year that nothing was trained on."""
-    loaded = Loader.only(options).selected(data)
+    loader = Loader.only(options)
+    loaded = loader.selected(data)
+    others = _others(loader.alike(loaded, reference, "--reference"), None if alone else loaded.whole)
     steps = origin_steps(origins, loaded.task)
-    return Backtest.of(past_forecasts(loaded.table, _scorer(loaded.task, run, model, device), steps, horizon))
+    forecaster = _scorer(loaded.task, run, model, device).drawing_on(others, loaded.table)
+    return Backtest.of(past_forecasts(loaded.table, forecaster, steps, horizon))
 
 
 def pretrain(
@@ -201,11 +220,13 @@ def report(
     elif (Path(folder) / LOAD_PLAN_FILE).is_file():
         write_load_report(Path(folder), Path(out))
     elif data is None:
-        write_run_report(Run.open(Path(folder)), None, Path(out))
+        write_run_report(Run.open(Path(folder)), Path(out))
     else:
         run, loaded = Run.open(Path(folder)), loader.selected(data)
-        forecasts = past_forecasts(loaded.table, _scorer(loaded.task, folder, model, device), np.empty(0))
-        write_run_report(run, forecasts, Path(out), loaded.task.simulation_notice(loaded.table))
+        forecaster = _scorer(loaded.task, folder, model, device)
+        forecasts = past_forecasts(loaded.table, forecaster, np.empty(0))
+        by_prior = past_forecasts(loaded.table, replace(forecaster, run=None), np.unique(forecasts.origin))
+        write_run_report(run, Path(out), forecasts, by_prior, loaded.task.simulation_notice(loaded.table))
 
 
 def load_adapter(folder: Place, *, model: Place | None = None) -> Any:

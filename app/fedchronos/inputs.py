@@ -31,6 +31,7 @@ class Loaded:
 
     table: pd.DataFrame
     today: int  # the files' last step, which a selection of their series does not move
+    whole: pd.DataFrame  # before any selection
 
     @property
     def task(self) -> Task:
@@ -63,7 +64,7 @@ class Loader:
         table, found = read_series([one if isinstance(one, pd.DataFrame) else Path(one) for one in given], self.reading)
         for notice in found.notices():
             log.warning("%s", notice)
-        return Loaded(table, task_of(table).span(table)[1])
+        return Loaded(table, task_of(table).span(table)[1], table)
 
     def selected(self, data: Data) -> Loaded:
         loaded = self.whole(data)

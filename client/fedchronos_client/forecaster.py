@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 from fedchronos_client.stores.adapters import AdapterStore, Received
 from fedchronos_common.artifacts.kit import SiteHome, SiteSettings
 from fedchronos_common.artifacts.prior import Prior
+from fedchronos_common.artifacts.publication import StoredPublication
+from fedchronos_common.data.market_index import MarketIndex
 from fedchronos_common.data.reading.strays import last_regular_day
 from fedchronos_common.errors import FedChronosError
 from fedchronos_common.evaluation.backtest import Backtest, scored_days
@@ -22,13 +25,15 @@ from fedchronos_common.storage import read_record
 JUDGED_DAYS = 365
 LEAST_JUDGED_DATES = 20
 LEAST_GAIN = 0.001  # of the naive error. An adapter that changes nothing can score this much better
+# A few held-back months cannot show what a season is worth, so one is refused only if it does clearly worse.
+SEASONS_TOLERANCE = 1.1
 log = logging.getLogger(__name__)
 
 
 class SiteForecaster:
     def __init__(self, home: SiteHome) -> None:
         self.settings = read_record(SiteSettings, home.settings)
-        self.prior = Prior.read(home.prior)
+        self.prior, self._index_file = Prior.read(home.prior), home.index
         self.adapters = AdapterStore(home.adapters, self.prior.fingerprint)
         if not (model := home.folder / self.settings.model).is_dir():  # any other name would be looked up on the hub
             raise FedChronosError(f"the base model's folder {model} is missing")
@@ -43,15 +48,23 @@ class SiteForecaster:
                 f"this release of FedChronos cannot use {home.prior}: install the release that the operator runs"
             ) from error
 
+    def index(self) -> MarketIndex | None:
+        """Return the latest index that the server has published."""
+        try:
+            return read_record(StoredPublication, self._index_file).index() if self._index_file.exists() else None
+        except (FedChronosError, ValueError) as error:
+            log.warning("The index of public prices is not used until the next one arrives: %s", error)
+            return None
+
     def using(self, entry: Received | None) -> Forecaster:
         """Forecast with an adapter that was received or, without one, with the prior."""
+        untrained = replace(self._untrained, index=self.index())
         if entry is None:
-            return self._untrained
+            return untrained
         terms = entry.delivery
-        learned = Learned(
-            self.adapters.adapter(terms), *map(self.task.last_step, (terms.trained_until, terms.used_from))
-        )
-        return Forecaster(self.prior, self.backbone, learned, terms.context)
+        judged_from, used_from = map(self.task.last_step, (terms.trained_until, terms.used_from))
+        learned = Learned(self.adapters.adapter(terms), judged_from, used_from, terms.statistics)
+        return replace(untrained, run=learned, context=terms.context)
 
     def errors(self, table: pd.DataFrame, *entries: Received | None, score: str = "rel_pinball") -> list[float] | None:
         """Score each as a share of the naive error, on recent days that none trained on; None if too few."""
@@ -86,7 +99,8 @@ class SiteForecaster:
         if (errors := self.errors(table, waiting, contents.in_use)) is None:
             log.info("A new adapter waits for more data after %s to be judged on.", waiting.delivery.trained_until)
             return
-        state = "adopted" if errors[0] < errors[1] - LEAST_GAIN else "rejected"
+        most = errors[1] * SEASONS_TOLERANCE if waiting.delivery.statistics else errors[1] - LEAST_GAIN
+        state = "adopted" if errors[0] < most else "rejected"
         error, before = (error if math.isfinite(error) else None for error in errors)
         self.adapters.replace(waiting, waiting.but(state=state, error=error, error_before=before))
         naive = self.task.naive

@@ -13,11 +13,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from fedchronos_common.protocol import RUN_NAME, Delivery, Refusal, Reply, Request
+from fedchronos_common.protocol import RUN_NAME, Refusal, Reply, Terms
 from fedchronos_common.records import Record
 
 LARGEST_CALL = 32 * 2**20
-Kind = Literal["train", "evaluate", "rehearse", "deliver"]
+Kind = Literal["train", "evaluate", "rehearse", "deliver", "publish"]
 
 
 class _Binary(Record):
@@ -26,7 +26,7 @@ class _Binary(Record):
 
 class Call(_Binary):
     kind: Kind
-    terms: Request | Delivery
+    terms: Terms
     adapter: bytes  # little-endian float32
     run_name: Annotated[str, Field(pattern=f"^({RUN_NAME})?$")] = ""  # as the operator calls it
 

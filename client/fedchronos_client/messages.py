@@ -9,7 +9,7 @@ import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, MetricRecord, RecordDict
 
 from fedchronos_common import protocol
-from fedchronos_common.protocol import Delivery, Refusal, RefusedError, Reply, Request
+from fedchronos_common.protocol import Delivery, Publication, Refusal, RefusedError, Reply, Request, Terms
 
 
 @contextmanager
@@ -34,9 +34,9 @@ def read_request(message: Message) -> tuple[Request, np.ndarray]:
         return request.but(config=request.config.but(proximal_mu=mu)), adapter
 
 
-def read_delivery(message: Message) -> tuple[Delivery, np.ndarray]:
-    with _opened(message) as (terms, adapter):
-        return Delivery.model_validate(terms), adapter
+def read_notice(message: Message, kind: type[Delivery | Publication]) -> tuple[Terms, np.ndarray]:
+    with _opened(message) as (terms, array):
+        return kind.model_validate(terms), array
 
 
 def reply_to(message: Message, answer: Reply | Refusal) -> Message:

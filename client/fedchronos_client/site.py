@@ -23,6 +23,7 @@ from fedchronos_common.privacy.release import clipped, gaussian
 from fedchronos_common.protocol import LocalTrainConfig, Refusal, RefusedError, Reply, Request, site_id
 from fedchronos_common.tasks import task_named
 from fedchronos_common.tasks.recipe import Batch
+from fedchronos_common.tasks.statistic import packed
 from fedchronos_common.tasks.task import LAST_DAY
 from fedchronos_common.training.dataset import SiteDataset
 from fedchronos_common.training.trainer import train
@@ -138,6 +139,18 @@ class Site:
             self._datasets = {config: SiteDataset.of(self.table, self.model.prior, self.model.backbone, config)}
         return self._datasets[config]
 
+    def _statistics(self, config: LocalTrainConfig) -> np.ndarray:
+        """Return what is released beside the update. A failure gives zeros, since it too depends on the data."""
+        prior = self.model.prior
+        if (statistic := task_named(prior.card.kind).statistic(prior, config.crops)) is None:
+            return np.zeros(0)
+        try:
+            dataset = self.dataset(config)
+            return statistic.of(dataset.line, dataset.train_until) if dataset else np.zeros(statistic.size)
+        except Exception as error:
+            log.error("%s could not work out its seasons: %s", self.name, error)
+            return np.zeros(statistic.size)
+
     def _before_training(self, order: _Order) -> Answer | None:
         def check() -> Reply | None:
             self._admit(order)
@@ -149,12 +162,14 @@ class Site:
         """Check what was learned, of which None is a failure, and make it fit to leave."""
         request, adapter = order.request, order.adapter
         size = len(self.model.prior.subspace if request.release else adapter)
-        update = learned.array if learned else None
+        update, statistics = learned.array if learned else None, self._statistics(request.config)
         if update is not None and not (update.shape == (size,) and np.isfinite(update).all()):
             update = None
         if request.release:
             # Whether training worked depends on the prices, so a failure must look like any other release.
             signal = np.zeros(size) if update is None else update
+            if len(statistics):
+                signal = packed(signal, statistics, request.release.clip)
             return self._guarded(lambda: self.gate.release(request, order.digest, signal)) or Refusal.SITE_FAULT
         if learned is None or update is None:
             return Refusal.SITE_FAULT if learned is None else Refusal.BAD_UPDATE
@@ -163,7 +178,7 @@ class Site:
                 size, self.gate.entropy
             )
             learned = learned._replace(loss=None)
-        return learned._replace(array=(adapter + update).astype(np.float32))
+        return learned._replace(array=np.append(adapter + update, statistics).astype(np.float32))
 
 
 def _batches(dataset: SiteDataset, config: LocalTrainConfig, seed: Sequence[int]) -> Iterator[Batch]:

@@ -20,6 +20,7 @@ from fedchronos_client.link import LARGEST_CALL, Answer, Call, short_address
 from fedchronos_client.site import Model, Site
 from fedchronos_client.stores.series import Holdings, SeriesStore
 from fedchronos_common.artifacts.kit import Policy, SiteHome
+from fedchronos_common.artifacts.publication import StoredPublication
 from fedchronos_common.errors import FedChronosError
 from fedchronos_common.forecasting.forecaster import Forecaster
 from fedchronos_common.privacy.masks import MaskKey
@@ -27,13 +28,15 @@ from fedchronos_common.protocol import (
     DELIVER,
     DRY_RUN,
     PROTOCOL_VERSION,
+    PUBLISH,
     Delivery,
+    Publication,
     Refusal,
     RefusedError,
     Reply,
     Request,
 )
-from fedchronos_common.storage import read_record, stamps
+from fedchronos_common.storage import read_record, stamps, write_record
 
 Publish = Callable[[Holdings, Forecaster], object]
 LOOK_SECONDS, CALL_SECONDS, RETRY_SECONDS = 1.0, 30, 30
@@ -110,6 +113,15 @@ class Worker:
             site.gate.earlier_reply(request, request.digest(adapter))
             self.model.dry_run(request.config)
 
+    def _keep_index(self, published: StoredPublication) -> Reply | Refusal:
+        try:
+            published.index()
+        except ValueError:
+            return Refusal.BAD_REQUEST
+        write_record(published, self.home.index)
+        log.info("Received an index of the public prices of %d crops", len(published.terms.crops))
+        return Reply()
+
     def _handle(self, content: bytes) -> Reply | Refusal:
         try:
             call = Call.model_validate_json(content)
@@ -118,9 +130,11 @@ class Worker:
             return Refusal.BAD_REQUEST
         if terms.version != PROTOCOL_VERSION:
             return Refusal.OTHER_VERSION
+        if isinstance(terms, Publication):
+            return self._keep_index(StoredPublication.of(terms, adapter))
         if (terms.model, terms.prior) != (prior.card.model_sha256, prior.fingerprint):
             return Refusal.OTHER_MODEL
-        if isinstance(terms, Delivery) != (call.kind == DELIVER):
+        if isinstance(terms, Delivery) != (call.kind == DELIVER) or call.kind == PUBLISH:
             return Refusal.BAD_REQUEST
         if isinstance(terms, Delivery):
             if adapter.shape != prior.initial_adapter.shape or not np.isfinite(adapter).all():
@@ -184,7 +198,11 @@ class Worker:
 
     def _inputs(self) -> tuple[object, ...]:
         home = self.home
-        return stamps(home.prices), stamps(home.import_index), stamps(self.forecaster.adapters.index, home.prior)
+        return (
+            stamps(home.prices),
+            stamps(home.import_index),
+            stamps(self.forecaster.adapters.index, home.index, home.prior),
+        )
 
     def watch(self) -> NoReturn:
         """Refresh the forecasts whenever the files, the adapters or the prior change, and soon after a failure."""

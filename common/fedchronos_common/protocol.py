@@ -1,29 +1,31 @@
 """All that the server and a site may say to each other, free of any transport."""
 
 import hashlib
+import operator
 from bisect import bisect_left
 from datetime import date
 from enum import IntEnum
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from fedchronos_common.records import Record
 
 PROTOCOL_VERSION = 1
-MOST_SITES = 4096
+MOST_SITES, MOST_CROPS = 4096, 512
 # Names of the records and entries in a Flower message. Flower's strategies fix the first five.
 ARRAYS, CONFIG, METRICS, EXAMPLES, PROXIMAL_MU = "arrays", "config", "metrics", "num-examples", "proximal-mu"
 ADAPTER, REQUEST, LOSS, SITE_NAME, SITE_KEY = "adapter", "request", "loss", "name", "key"
-# Only a deployment has these kinds of message: "would you accept this request?", and a finished run's adapter.
-DRY_RUN, DELIVER = "rehearse", "deliver"
+# Only a deployment has these kinds of message: "would you accept this request?", a run's result, and an index.
+DRY_RUN, DELIVER, PUBLISH = "rehearse", "deliver", "publish"
 
 Steps = Annotated[int, Field(ge=1, le=100_000)]
 BatchSize = Annotated[int, Field(ge=1, le=1024)]
 Context = Annotated[int, Field(ge=16, le=2048)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 PublicKey = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Crops = Annotated[tuple[Annotated[str, Field(min_length=1, max_length=250)], ...], Field(max_length=MOST_CROPS)]
 RUN_NAME = r"\w[\w.-]{0,63}"
 RunId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
@@ -40,6 +42,8 @@ class LocalTrainConfig(Record):
     learning_rate: Annotated[float, Field(gt=0, le=100)]
     proximal_mu: Annotated[float, Field(ge=0)] = 0.0
     seed: Seed
+    # Those whose seasons are released too. Without any, the JSON is the one by which older ledgers know a request.
+    crops: Crops = Field(default=(), exclude_if=operator.not_)
 
 
 class ReleasePlan(Record):
@@ -49,18 +53,14 @@ class ReleasePlan(Record):
     clip: Annotated[float, Field(ge=1e-6, le=1e3)]
     noise_multiplier: Annotated[float, Field(ge=1e-3, le=1e6)]
     colluders: Annotated[int, Field(ge=1, le=MOST_SITES)]
-    ring: bool = False  # masks between neighbours instead of all pairs
+    # Masks between neighbours instead of all pairs. Ledgers know a plan of all pairs by its JSON without this term.
+    ring: bool = Field(default=False, exclude_if=operator.not_)
 
     @model_validator(mode="after")
     def _no_site_counts_twice(self) -> Self:
         if list(self.cohort) != sorted(set(self.cohort)):
             raise ValueError("the cohort's keys must be distinct and in order")
         return self
-
-    @model_serializer(mode="wrap")
-    def _names_only_a_ring(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Ledgers know a plan of all pairs by its text without this term, and a site that lacks rings refuses one."""
-        return {name: term for name, term in serialise(self).items() if name != "ring" or self.ring}
 
     def place(self, key: str) -> int | None:
         """Return where a key stands in the cohort, if it does."""
@@ -105,6 +105,20 @@ class Delivery(Record):
     context: Context
     trained_until: date
     used_from: date  # later, where the held-back days chose the round
+    statistics: dict[str, Annotated[list[float], Field(min_length=11, max_length=11)]] = Field(
+        default_factory=dict, max_length=MOST_CROPS, exclude_if=operator.not_
+    )
+
+
+class Publication(Record):
+    """The terms of an index of public prices. Its array holds [crops, days] levels, then as many counts of markets."""
+
+    version: int = PROTOCOL_VERSION
+    first_day: Annotated[int, Field(ge=0, le=100_000)]
+    crops: Annotated[Crops, Field(min_length=1)]
+
+
+Terms = Request | Delivery | Publication
 
 
 class Reply(NamedTuple):

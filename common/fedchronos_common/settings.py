@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedchronos_common.protocol import BatchSize, Context, LocalTrainConfig, Seed, Steps
+from fedchronos_common.protocol import BatchSize, Context, Crops, LocalTrainConfig, Seed, Steps
 from fedchronos_common.records import Record
 
 DEFAULT_MODEL = "amazon/chronos-bolt-tiny"
@@ -58,6 +58,7 @@ class TrainSettings(Record):
     proximal_mu: Annotated[float, Field(gt=0)] = 0.01
     held_back_days: Annotated[int, Field(ge=0, le=3650)] = 96
     patience: Annotated[int, Field(ge=1)] = 2
+    crops: Crops = ()  # named publicly, for federated seasons
     seed: Seed = 0
 
     @classmethod
@@ -113,6 +114,7 @@ class TrainSettings(Record):
             epochs=self.local_epochs,
             learning_rate=self.learning_rate or usual_rate,
             seed=self.seed,
+            crops=self.crops,
         )
 
 

@@ -9,6 +9,8 @@ from fedchronos_common.records import Record
 from fedchronos_common.storage import read_record, write_record
 
 LOG_FILE, OUTCOME_FILE = "server.log", "outcome.json"
+# The folder, among the runs, of the index that is being published. No run can have its name.
+PUBLICATION, PUBLICATION_FILE = ".publication", "publication.json"
 RUNS_VARIABLE = "FEDCHRONOS_RUNS"  # the folder of runs, as the SuperLink's own machine or container names it
 
 

@@ -11,7 +11,7 @@ from flwr.serverapp import Grid
 
 from fedchronos_common import protocol
 from fedchronos_common.errors import FedChronosError
-from fedchronos_common.protocol import Delivery, Request
+from fedchronos_common.protocol import Terms
 
 NAMES_LISTED = 40
 
@@ -35,7 +35,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:NAMES_LISTED]) + others
 
 
-def contents(terms: Request | Delivery, array: np.ndarray) -> RecordDict:
+def contents(terms: Terms, array: np.ndarray) -> RecordDict:
     config = ConfigRecord({protocol.REQUEST: terms.model_dump_json()})
     return RecordDict({protocol.CONFIG: config, protocol.ARRAYS: ArrayRecord({protocol.ADAPTER: Array(array)})})
 
@@ -78,7 +78,7 @@ class Cohort:
         """Stand in for the grid before Flower's strategies, which only ask it for nodes: they then pick just these."""
         return self
 
-    def address(self, message_type: str, terms: Request | Delivery, array: np.ndarray) -> list[Message]:
+    def address(self, message_type: str, terms: Terms, array: np.ndarray) -> list[Message]:
         content = contents(terms, array)
         return [Message(content, member.node, message_type) for member in self.members]
 

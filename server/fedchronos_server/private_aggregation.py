@@ -1,4 +1,4 @@
-"""The private mean of any vector over the sites: counted, masked, tried again if a site drops out, and shrunk.
+"""The private sum of any vector over the sites: counted, masked, and tried again if a site drops out.
 
 For adapters this is differentially private FedAvg (McMahan et al.), with equal weights and noise that the sites add.
 """
@@ -12,7 +12,7 @@ from flwr.app import Message
 
 from fedchronos_common import protocol
 from fedchronos_common.artifacts.runs import Run
-from fedchronos_common.privacy.release import open_sum, shrinkage
+from fedchronos_common.privacy.release import NoisySum, open_sum
 from fedchronos_common.protocol import Request
 from fedchronos_server.budget import release_plan, spent
 from fedchronos_server.membership import Membership
@@ -38,8 +38,8 @@ def _next_request(run: Run, members: Membership, query: Query) -> Request:
     return query.request.but(attempt=record.releases + 1, release=plan)
 
 
-def private_mean(run: Run, members: Membership, query: Query) -> tuple[np.ndarray, dict[str, Any]] | None:
-    """Return the mean, and the changes to store with what is made of it; None if the releases are used up."""
+def private_sum(run: Run, members: Membership, query: Query) -> tuple[NoisySum, dict[str, Any]] | None:
+    """Return the sum, and the changes to store with what is made of it; None if the releases are used up."""
     settings = run.record.settings
     while _next_request(run, members, query).attempt <= settings.planned_releases:
         members.call_roll()
@@ -56,7 +56,7 @@ def private_mean(run: Run, members: Membership, query: Query) -> tuple[np.ndarra
         total = open_sum(sealed, plan) if len(sealed) == len(plan.cohort) else None
         changes = members.logged(messages, replies.values(), used=total is not None)
         if total is not None:
-            return shrinkage(plan, query.size) * total / len(sealed), changes
+            return NoisySum.of(total, plan), changes
         log.warning("Round %d gave no usable sum, and has cost a release.", request.round)
         run.note(**changes)
     return None

@@ -12,7 +12,7 @@ from flwr.app import MessageType
 from fedchronos_common import protocol
 from fedchronos_common.artifacts.runs import Run
 from fedchronos_common.errors import FedChronosError
-from fedchronos_common.protocol import Delivery, Request
+from fedchronos_common.protocol import Delivery, Terms
 from fedchronos_server.assignment import Outcome
 from fedchronos_server.budget import release_plan
 from fedchronos_server.cohort import Cohort, Member, failures
@@ -36,9 +36,7 @@ def await_sites(grid: Any, members: Sequence[Member], wait: float) -> list[Membe
     return present
 
 
-def _tell(
-    cohort: Cohort, action: str, terms: Request | Delivery, adapter: np.ndarray
-) -> tuple[list[Member], dict[str, str]]:
+def tell(cohort: Cohort, action: str, terms: Terms, adapter: np.ndarray) -> tuple[list[Member], dict[str, str]]:
     """Return the members that accept a message, and why the others did not."""
     replies, causes = cohort.exchange(cohort.address(f"{MessageType.QUERY}.{action}", terms, adapter))
     return list(replies), causes
@@ -60,7 +58,7 @@ class RemoteMembership(Membership):
             # One release with this much noise costs what all that are left do. With none left, it costs nothing.
             noise = plan.noise_multiplier / math.sqrt(left) if left else 1e6
             request = request.but(release=plan.but(noise_multiplier=noise))
-        return _tell(self.cohort.only(asked), protocol.DRY_RUN, request, np.zeros(1, np.float32))
+        return tell(self.cohort.only(asked), protocol.DRY_RUN, request, np.zeros(1, np.float32))
 
     def enrol(self) -> None:
         present = self.cohort.members
@@ -122,8 +120,9 @@ def deliver(run: Run, cohort: Cohort) -> list[str]:
         context=settings.context or run.prior.card.context,
         trained_until=settings.trained_until,
         used_from=settings.used_from,
+        statistics=record.statistics,
     )
-    members, causes = _tell(cohort, protocol.DELIVER, terms, run.adapter)
+    members, causes = tell(cohort, protocol.DELIVER, terms, run.adapter)
     if causes:
         log.warning("Not delivered to:%s", failures(causes))
     return [member.name for member in members]

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from deployment.composing import wait_for
-from fedchronos_client.forecaster import LEAST_GAIN
+from fedchronos_client.forecaster import SEASONS_TOLERANCE
 from fedchronos_client.ledger import Ledger
 from fedchronos_client.stores.adapters import AdapterStore
 from fedchronos_common.artifacts.runs import Run
@@ -57,7 +57,7 @@ def test_the_run_finishes_within_its_budget_and_every_site_judges_the_adapter(co
         assert [entry.run for entry in Ledger(home.folder).entries()] == [record.id] * 2
         wait_for(lambda home=home: not AdapterStore.of(home).contents().last("waiting"))
         (entry,) = AdapterStore.of(home).contents().received
-        assert (entry.state == "adopted") == (entry.error < entry.error_before - LEAST_GAIN)
+        assert (entry.state == "adopted") == (entry.error < entry.error_before * SEASONS_TOLERANCE)
         wait_for((home.forecasts / "forecasts.csv").exists)
     assert "3 of 3 sites online" in command("server", "status", compose.server.folder)
     assert re.search(r"^\d{4}-\d\d-\d\d [\d:]{8} Round 1 of run demo", compose.log("worker-01"), re.MULTILINE)
@@ -96,6 +96,17 @@ def test_new_prices_refresh_the_forecasts_at_no_cost(compose, trained):
     spent, day = Ledger(home.folder).entries(), add_a_day(home)
     wait_for(lambda: last_origin(home) == day)
     assert Ledger(home.folder).entries() == spent
+
+
+def test_a_published_index_reaches_every_site_and_its_forecasts(compose, trained, command):
+    home = compose.site(1)
+    before, spent = (home.forecasts / "forecasts.csv").read_bytes(), Ledger(home.folder).entries()
+    assert "3 sites have the index of 2 crops" in command(
+        "server", "publish", compose.server.folder, compose.folder / "prices.csv"
+    )
+    wait_for(lambda: (home.forecasts / "forecasts.csv").read_bytes() != before)
+    assert Ledger(home.folder).entries() == spent
+    assert "Joining:" in command("site", "status", home.folder)
 
 
 def test_the_servers_code_gets_no_price_key_ledger_or_forecast(compose, trained):

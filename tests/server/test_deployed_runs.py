@@ -7,6 +7,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
@@ -14,21 +15,25 @@ from flwr.supercore.task_identity import TaskIdentity
 import fedchronos
 from fedchronos.simulation.trial import populate
 from fedchronos_client.deployed import app
-from fedchronos_client.forecaster import LEAST_GAIN
+from fedchronos_client.forecaster import SEASONS_TOLERANCE
 from fedchronos_client.ledger import Ledger
+from fedchronos_client.link import Call
 from fedchronos_client.service.status import budget
 from fedchronos_client.stores.adapters import AdapterStore
 from fedchronos_client.worker import Worker
 from fedchronos_common import protocol
 from fedchronos_common.artifacts.kit import Policy, SiteHome
 from fedchronos_common.artifacts.prior import Prior
+from fedchronos_common.artifacts.publication import StoredPublication, to_publication
 from fedchronos_common.artifacts.runs import Run
 from fedchronos_common.data.tables import write_csv
 from fedchronos_common.errors import FedChronosError
 from fedchronos_common.network.address import Address
+from fedchronos_common.protocol import Publication
 from fedchronos_common.storage import read_record, write_record
-from fedchronos_server.assignment import Assignment, Outcome
-from fedchronos_server.deployed import carry_out
+from fedchronos_common.tasks.prices.task import PRICES
+from fedchronos_server.assignment import PUBLICATION, PUBLICATION_FILE, Assignment, Outcome
+from fedchronos_server.deployed import carry_out, publish
 from fedchronos_server.provisioning.kits import Kits
 from fedchronos_server.service.operating import create_run
 from fedchronos_server.warm_start import total_cost
@@ -156,6 +161,8 @@ def test_without_noise_deployed_sites_learn_what_simulated_ones_do(network, kits
     simulated = fedchronos.train(prices, tmp_path / "simulated", prior=small_prior, epsilon=None, **QUICK)
     deployed = network.train(create_run(kits.server, "open", dict(simulated.settings)))
     assert deployed.history[0].training_loss == pytest.approx(simulated.history[0].training_loss, rel=1e-6)
+    assert deployed.statistics.keys() == simulated.statistics.keys() == {"Onion", "Potato"}
+    np.testing.assert_allclose(*(list(record.statistics.values()) for record in (deployed, simulated)), atol=2e-4)
     assert np.diff(deployed.validation_losses) == pytest.approx(np.diff(simulated.validation_losses), rel=1e-3)
 
 
@@ -167,7 +174,7 @@ def test_a_run_without_privacy_needs_each_owners_consent_and_has_no_private_succ
         set_policy(home, allow_no_privacy=True)
     record = network.train(run)
     assert record.history[0].training_loss > 0 and len(record.validation_losses) == 2
-    assert len(AdapterStore.of(homes[0]).contents().received) == record.adapter_round
+    assert len(AdapterStore.of(homes[0]).contents().received) == 1
     with pytest.raises(FedChronosError, match="had no privacy"):
         create_run(kits.server, "next", {}, "open")
 
@@ -207,7 +214,10 @@ def test_sites_whose_files_end_long_before_the_run_still_judge_its_adapter(netwo
     for worker in network.workers:
         assert worker.refresh()
         (entry,) = worker.forecaster.adapters.contents().received
-        assert (entry.name, entry.state == "adopted") == ("spring", entry.error < entry.error_before - LEAST_GAIN)
+        assert (entry.name, entry.state == "adopted") == (
+            "spring",
+            entry.error < entry.error_before * SEASONS_TOLERANCE,
+        )
         learned_until = worker._site.dataset(record.settings.config(prior_context=64, clip=1)).train_until
         assert np.datetime64(learned_until, "D").item() == entry.delivery.trained_until
 
@@ -259,3 +269,26 @@ def test_a_federation_takes_a_new_prior_and_sites_keep_keys_prices_and_ledger(
     assert ([home.mask_key.read_bytes() for home in homes], charges(homes)) == (keys, [4] * 4)
     command("site", "prior", homes[0].folder, kits.folder / f"prior-{old.fingerprint[:8]}")
     assert "run demo" in command("site", "status", homes[0].folder)
+
+
+def test_a_published_index_gives_a_site_what_a_reference_gives_and_costs_nothing(
+    network, homes, prices, small_prior, command, tmp_path
+):
+    worker = network.workers[0]
+    own = worker.holdings.table
+    public = prices[prices["market"] != own["market"].iloc[0]]
+    write_record(StoredPublication.of(*to_publication(PRICES.index([public]))), tmp_path / PUBLICATION_FILE)
+    assignment = Assignment(run=PUBLICATION, members=network.members)
+    network.offline, network.config = {3}, {"task": assignment.model_dump_json()}
+    publish(assignment, tmp_path, network)
+    assert (len(Outcome.read(tmp_path).delivered), charges(homes)) == (3, [0] * 4)
+    command("site", "forecast", homes[0].folder)
+    deployed = pd.read_csv(homes[0].forecasts / "forecasts.csv")["0.5"]
+    np.testing.assert_allclose(deployed, fedchronos.forecast(own, small_prior, reference=public, alone=True)["0.5"])
+    assert not np.allclose(deployed, fedchronos.forecast(own, small_prior)["0.5"])
+    assert "2 crops, up to 2025-12-31" in command("site", "status", homes[0].folder)
+    for junk in (np.zeros(3), np.full(8, np.inf), np.zeros(0)):
+        call = Call(
+            kind="publish", terms=Publication(first_day=0, crops=("a", "b")), adapter=junk.astype("<f4").tobytes()
+        )
+        assert worker.answer(call.model_dump_json().encode()).refusal == protocol.Refusal.BAD_REQUEST

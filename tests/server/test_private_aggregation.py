@@ -3,7 +3,7 @@ import numpy as np
 from fedchronos_client.messages import read_request, reply_to
 from fedchronos_server.cohort import Cohort
 from fedchronos_server.membership import Membership
-from fedchronos_server.private_aggregation import Query, private_mean
+from fedchronos_server.private_aggregation import Query, private_sum
 from federating import set_up
 
 
@@ -23,8 +23,8 @@ def test_any_vector_is_released_retried_and_paid_for(prices, small_prior, tmp_pa
     query = Query(
         run.request(), np.zeros(1, np.float32), 3, 5.0, lambda *terms: members.cohort.address("train", *terms)
     )
-    mean, changes = private_mean(run, members, query)
+    summed, changes = private_sum(run, members, query)
     assert [entry.used for entry in changes["history"]] == [False, True]
-    np.testing.assert_allclose(mean, [0, 3, 4], rtol=0.03, atol=1e-5)
+    np.testing.assert_allclose(summed.total, [0, 9, 12], atol=1e-5)
     run.note(**changes)
-    assert len(grid.simulation.site(1).gate.ledger.entries()) == 2 and private_mean(run, members, query) is None
+    assert len(grid.simulation.site(1).gate.ledger.entries()) == 2 and private_sum(run, members, query) is None

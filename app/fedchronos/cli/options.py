@@ -5,7 +5,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from fedchronos.cli.inputs import add_input_arguments, add_selection_arguments
+from fedchronos.cli.inputs import add_input_arguments, add_selection_arguments, read_further
 
 
 def iso_date(text: str) -> date:
@@ -54,9 +54,21 @@ def add_forecast_arguments(parser: argparse.ArgumentParser, default_origins: str
     parser.add_argument(
         "--horizon", type=int, metavar="N", help="up to 192 days of prices (default: 64) or hours of loads (96)"
     )
+    others = parser.add_argument_group("other markets, on which each series draws")
+    others.add_argument("--alone", action="store_true", help="let each market see none of the others in its files")
+    others.add_argument(
+        "--reference",
+        nargs="+",
+        action="extend",
+        type=Path,
+        metavar="FILE",
+        help="more markets, which are not forecast",
+    )
     add_model_arguments(parser)
     add_selection_arguments(parser)
 
 
 def forecast_options(args: argparse.Namespace) -> dict[str, Any]:
-    return given(args, "run", "origins", "horizon", "model", "device")
+    return given(args, "run", "origins", "horizon", "alone", "model", "device") | {
+        "reference": read_further(args, args.reference)
+    }

@@ -21,6 +21,7 @@ def add_run_arguments(parser: argparse.ArgumentParser, until: str = "ignore ever
     privacy.add_argument("--epsilon", type=float, metavar="E", help="the whole run's privacy budget (default: 5)")
     privacy.add_argument("--no-privacy", action="store_true", help="send each site's adapter to the server as it is")
     parser.add_argument("--strategy", choices=("fedavg", "fedprox", "median", "trimmed-mean"), help="default: fedavg")
+    parser.add_argument("--crops", nargs="*", metavar="NAME", help="whose seasons are learned; the list is public")
     tuning = parser.add_argument_group("tuning (docs/training.md has the defaults)")
     for name, meaning in NUMBERS.items():
         tuning.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
@@ -30,5 +31,5 @@ def add_run_arguments(parser: argparse.ArgumentParser, until: str = "ignore ever
 
 def run_choices(args: argparse.Namespace) -> dict[str, Any]:
     numbers = [name.replace("-", "_") for name in NUMBERS]
-    choices = given(args, "until", "epsilon", "strategy", "learning_rate", "proximal_mu", *numbers)
+    choices = given(args, "until", "crops", "epsilon", "strategy", "learning_rate", "proximal_mu", *numbers)
     return choices | ({"epsilon": None} if args.no_privacy else {})

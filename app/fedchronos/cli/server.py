@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from fedchronos.cli.actions import action_adder
+from fedchronos.cli.inputs import add_input_arguments, add_selection_arguments, read_selected
 from fedchronos.cli.options import given
 from fedchronos.cli.run_options import add_run_arguments, run_choices
 from fedchronos_common.errors import FedChronosError
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     action = action_adder(parser, "the server's folder")
-    actions = {each: action(each) for each in (start, status, train, follow, stop, resume, deliver, health)}
+    actions = {each: action(each) for each in (start, status, train, follow, stop, resume, deliver, publish, health)}
     for each in (train, resume, deliver):
         submitting = actions[each]
         submitting.add_argument("name", help="the run's name, and its folder under runs/")
@@ -26,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         submitting.add_argument("--detach", action="store_true", help="return at once instead of following the run")
         if each is not deliver:
             submitting.add_argument("--wait", type=float, metavar="S", help="for absent sites to come (default: 180)")
+    add_input_arguments(actions[publish])
+    add_selection_arguments(actions[publish])
     actions[train].add_argument("--from", dest="earlier", metavar="RUN", help="start from that run's adapter")
     add_run_arguments(actions[train], "the last day of prices that sites may use (default: today)")
 
@@ -118,9 +121,18 @@ def deliver(args: argparse.Namespace) -> None:
     from fedchronos_common.artifacts.runs import Run
 
     chosen, args.wait = Run.open(args.home.run_folder(args.name)), 0
-    if not (chosen.record.finished and chosen.record.adapter_round):
+    if not (chosen.record.finished and chosen.record.has_result):
         raise FedChronosError(f"run {args.name} has no adapter to deliver: it is unfinished, or no round was kept")
     _carry_on(args, lambda: chosen)
+
+
+def publish(args: argparse.Namespace) -> None:
+    """Send the sites an index of public prices, which sharpens their forecasts. It costs no privacy."""
+    from fedchronos_server.service import operating
+
+    loaded = read_selected(args)
+    with operating.while_idle(args.home, args.control):
+        print(*operating.publish(args.home, args.control, loaded.table), sep="\n")
 
 
 def follow(args: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedchronos.experiments.prices.records import what_joining_changed
 from fedchronos.web.wording import describe_privacy, describe_score
 from fedchronos_common.artifacts.runs import RunRecord
 from fedchronos_common.evaluation.backtest import METRICS, Backtest, naive_prefix
@@ -13,6 +14,7 @@ from fedchronos_common.evaluation.backtest import METRICS, Backtest, naive_prefi
 
 def describe_run(record: RunRecord, folder: Path) -> str:
     kept = f"the adapter of round {record.adapter_round}" if record.adapter_round else "the prior's adapter, unchanged"
+    kept += f", and the seasons of {len(record.statistics)} crops" if record.statistics else ""
     return f"Finished: {record.finished}. {folder} has {kept}.\n{describe_privacy(record)}"
 
 
@@ -43,13 +45,16 @@ def backtest_json(backtest: Backtest) -> str:
     tables = {"by_horizon": backtest.by_horizon, **by_site, "by_series": backtest.by_series}
     parts = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
     overall = {name: None if math.isnan(value) else value for name, value in backtest.overall.items()}
-    return json.dumps(overall | {"origins": backtest.origins} | parts, indent=2)
+    return json.dumps(
+        overall | {"origins": backtest.origins, "prior_saw_until": backtest.prior_saw_until} | parts, indent=2
+    )
 
 
 def describe_comparison(summary: pd.DataFrame) -> str:
     if "shots" not in summary:
         shown = ["method", "seeds", "whole_run_epsilon", "mae", "rmse", "mape", "mape_low", "mape_high", "rel_mae"]
-        return summary[shown].to_string(index=False, float_format="{:.2f}".format, na_rep="")
+        table = summary[shown].to_string(index=False, float_format="{:.2f}".format, na_rep="")
+        return "\n".join([table, *what_joining_changed(summary)])
     overall = summary[summary["site"] == "all"]
     wide = overall.pivot_table("cv_rmse", ["shots", "share", "method"], "horizon", sort=False)
     return "CV-RMSE, by hours ahead:\n" + wide.reset_index().to_string(index=False, float_format="{:.3f}".format)

@@ -31,7 +31,7 @@ def populate(kits: Kits, prices: pd.DataFrame, choices: dict[str, Any]) -> dict[
             f"a federation needs {SMALLEST_COHORT} {task.sites}, and these {task.name} have {len(sites)}"
         )
     last_day = max(rows[task.time].max() for rows in sites.values()).date()
-    create_run(kits.server, TRIAL_RUN, choices | {"until": last_day})
+    create_run(kits.server, TRIAL_RUN, {"crops": task.public_names(prices)} | choices | {"until": last_day})
     places = kits.add(list(sites), [f"{number:02}" for number in range(1, len(sites) + 1)])
     homes = [SiteHome(kits.folder / place) for place in places.values()]
     roster = kits.enrol([make_keys(home) for home in homes])

@@ -24,6 +24,7 @@ PAST_ORIGINS, PAST_STRIDE = 12, 32
 SAME_ERROR = 0.02
 WARNINGS = {
     "stale": "The last price is old, so this is less sure than usual.",
+    "jump": "The price has just jumped more than threefold, so this is less sure than usual. Please check it.",
     "thin": "There are few past prices, so this is less sure than usual.",
     "suspect-price": "The last price is very far from those before it, and was set aside. Please check it.",
 }
@@ -40,7 +41,7 @@ def _track_records(prices: pd.DataFrame, forecaster: Forecaster, origin: int) ->
     """Say for each series how its forecasts of the last year fared, made as they would have been on the day."""
     origins = origin - PAST_STRIDE * np.arange(1, PAST_ORIGINS + 1)
     origins = origins[
-        (origins >= forecaster.prior_cut_off(prices)) & (origins.astype("datetime64[D]") >= prices["date"].min())
+        (origins >= forecaster.prior_saw_until(prices)) & (origins.astype("datetime64[D]") >= prices["date"].min())
     ]
     if not len(origins):
         return {}

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedchronos.experiments.prices.records import PLAN_FILE, Plan, Result, read_results, summary
+from fedchronos.experiments.prices.records import PLAN_FILE, Plan, Result, read_results, summary, what_joining_changed
 from fedchronos.web.charts import Chart, Line, plain_number, plot_chart
 from fedchronos.web.rendering import write_page
 from fedchronos.web.wording import describe_privacy, describe_score
 from fedchronos_common.artifacts.runs import Run, RunRecord
 from fedchronos_common.evaluation.backtest import Backtest
+from fedchronos_common.evaluation.joining import describe_joining
 from fedchronos_common.evaluation.plots import plots
 from fedchronos_common.forecasting.forecasts import Forecasts
 from fedchronos_common.privacy.accounting import epsilon_spent, release_cost
@@ -56,12 +57,15 @@ def _curves(title: str, curves: dict[str, Sequence[float]], first_round: int) ->
     return [Chart(title, lines, x_ticks=ticks, x_label="Round")] if lines else []
 
 
-def _run_sections(record: RunRecord, forecasts: Forecasts | None) -> Iterator[Section]:
-    if forecasts is None:
+def _run_sections(record: RunRecord, forecasts: Forecasts | None, by_prior: Forecasts | None) -> Iterator[Section]:
+    if forecasts is None or by_prior is None:
         yield Section("Accuracy", "A run holds no data. Name its files after it to see forecasts and their errors.")
     else:
         backtest, task = Backtest.of(forecasts), forecasts.task
         origin = date.fromisoformat(backtest.origins[0][:10])
+        errors = backtest.overall["rel_mae"], Backtest.of(by_prior).overall["rel_mae"]
+        basis = f" Each site saw only its own data here, on the {len(backtest.origins)} origins that are scored below."
+        yield Section("What joining changed", describe_joining(*errors, task.naive) + basis)
         if task.has_board:
             charts = [plot_chart(plot, origin) for plot in plots(forecasts)]
             text = f"Made on {origin}, beside what then happened. The band should hold 8 prices in 10."
@@ -97,7 +101,9 @@ def _run_sections(record: RunRecord, forecasts: Forecasts | None) -> Iterator[Se
     )
 
 
-def write_run_report(run: Run, forecasts: Forecasts | None, path: Path, note: str = "") -> None:
+def write_run_report(
+    run: Run, path: Path, forecasts: Forecasts | None = None, by_prior: Forecasts | None = None, note: str = ""
+) -> None:
     record, settings, task = run.record, run.record.settings, task_named(run.prior.card.kind)
     lead = (
         f"{len(record.sites)} {task.sites} trained {record.versions.model} for {record.rounds_done} rounds of "
@@ -110,7 +116,7 @@ def write_run_report(run: Run, forecasts: Forecasts | None, path: Path, note: st
         title="A federated run",
         lead=lead,
         note=note,
-        sections=list(_run_sections(record, forecasts)),
+        sections=list(_run_sections(record, forecasts, by_prior)),
     )
 
 
@@ -150,7 +156,12 @@ def _comparison_sections(plan: Plan, results: dict[str, list[Result]]) -> Iterat
     )
     yield Section(
         "Results",
-        "Means over series and seeds, with 95% bootstrap intervals. Lower is better.",
+        " ".join(
+            [
+                "Means over series and seeds, with 95% bootstrap intervals. Lower is better.",
+                *what_joining_changed(table),
+            ]
+        ),
         tables=[table_rows(shown)],
     )
     if charts := _against_epsilon(table):

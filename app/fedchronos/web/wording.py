@@ -40,7 +40,9 @@ def describe_score(backtest: Backtest) -> str:
     when = f"{len(origins)} origins from {origins[0]} to {origins[-1]}" if origins[1:] else f"the origin {origins[0]}"
     if math.isnan(overall["rel_mae"]):
         return f"At {when}, every reading was zero, so no relative error can be given."
+    seen = backtest.prior_saw_until
+    caveat = f" The prior had learned from public prices up to {seen}, which flatters it on those days." if seen else ""
     return (
         f"At {when}, the error is {overall['rel_mae']:.3f} of the {backtest.task.naive}'s, "
-        f"and the 80% band held {overall['coverage_80']:.0%} of the {backtest.task.observation}s."
+        f"and the 80% band held {overall['coverage_80']:.0%} of the {backtest.task.observation}s.{caveat}"
     )

@@ -16,6 +16,7 @@ from fedchronos_client.stores.series import SeriesStore
 from fedchronos_common.artifacts.kit import Policy, SiteHome
 from fedchronos_common.data.reading.report import printable
 from fedchronos_common.errors import FedChronosError
+from fedchronos_common.evaluation.joining import describe_joining
 from fedchronos_common.privacy.accounting import best_guess, epsilon_against_other_data, epsilon_spent, rounded_up
 from fedchronos_common.storage import read_record
 
@@ -63,11 +64,19 @@ def describe_adapter(entry: Received | None) -> str:
     return f"the adapter of run {entry.name}, trained up to {entry.delivery.trained_until}"
 
 
-def _accuracy(forecaster: SiteForecaster, prices: pd.DataFrame, in_use: Received | None) -> str:
-    if (errors := forecaster.errors(prices, in_use, score="rel_mae")) is None:
-        return "too few prices yet that it was not trained on"
+def _accuracy(forecaster: SiteForecaster, table: pd.DataFrame, in_use: Received | None) -> Iterator[str]:
+    if (errors := forecaster.errors(table, in_use, None, score="rel_mae")) is None:
+        yield "Accuracy: too few prices yet that it was not trained on"
+        return
     verdict, naive = "beats" if errors[0] < 1 else "does NOT beat", forecaster.task.naive
-    return f"it {verdict} the {naive}, with {errors[0]:.3f} of its error on recent days that it was not trained on"
+    yield f"Accuracy: it {verdict} the {naive}, with {errors[0]:.3f} of its error on recent days that it never saw"
+    yield f"Joining:  {describe_joining(errors[0], errors[1], naive) if in_use else 'no run is in use yet'}"
+
+
+def _describe_index(forecaster: SiteForecaster) -> str:
+    if (index := forecaster.index()) is None:
+        return "none was published"
+    return f"{len(index.crops)} crops, up to {forecaster.task.when(index.first_day + index.level.shape[1] - 1)}"
 
 
 def status_lines(home: SiteHome) -> Iterator[str]:
@@ -89,4 +98,6 @@ def status_lines(home: SiteHome) -> Iterator[str]:
     for notice in holdings.notices:
         yield f"Notice:   {notice}"
     yield f"Prices:   {forecaster.task.describe(prices)}"
-    yield f"Accuracy: {_accuracy(forecaster, prices, contents.in_use)}"
+    if forecaster.task.has_index:
+        yield f"Index:    {_describe_index(forecaster)}"
+    yield from _accuracy(forecaster, prices, contents.in_use)

@@ -30,7 +30,7 @@ class Received(Record):
 
 
 class Contents(Record):
-    format: int = 2  # 1 had no names of runs
+    format: int = 2  # 1 had no names of runs, and no seasons
     received: tuple[Received, ...] = ()  # oldest first
 
     def last(self, state: str) -> Received | None:
@@ -69,9 +69,9 @@ class AdapterStore:
             entries = list(before)
             yield entries
             write_record(Contents(received=tuple(entries)), self.index)
-            wanted = {entry.delivery for entry in entries if entry.state != "rejected"}
-            for unwanted in {entry.delivery for entry in before} - wanted:
-                self._weights(unwanted).unlink(missing_ok=True)
+            wanted = {self._weights(entry.delivery) for entry in entries if entry.state != "rejected"}
+            for unwanted in {self._weights(entry.delivery) for entry in before} - wanted:
+                unwanted.unlink(missing_ok=True)
 
     def receive(self, delivery: Delivery, adapter: np.ndarray, run_name: str) -> None:
         """Keep an adapter for judging, in place of any that still waits. Sending one again undoes no verdict."""

@@ -60,6 +60,7 @@ class SiteHome:
     price_settings = Inside("prices.json")
     imports = Inside("imports")
     import_index = Inside("imports/index.json")
+    index = Inside("market-index.json")
     adapters = Inside("adapters")
     forecasts = Inside("forecasts")
     node = Inside("node")

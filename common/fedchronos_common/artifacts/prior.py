@@ -40,6 +40,8 @@ class PriorCard(Record):
     seasons: dict[str, Annotated[list[float], Field(min_length=CURVE_SIZE, max_length=CURVE_SIZE)]] = Field(
         default_factory=dict
     )
+    season_confidence: dict[str, float] = Field(default_factory=dict)  # in each curve, from 0 to 1
+    season_clip: float | None = None  # of the curves that sites release; None if its head cannot use those
     layout: AdapterLayout
 
 
@@ -84,6 +86,8 @@ class Prior:
             digest.update(repr((card.kind, sorted((name, str(day)) for name, day in card.buildings.items()))).encode())
         if card.format >= 3 and card.context != USUAL_CONTEXT:
             digest.update(repr(card.context).encode())
+        if card.season_clip is not None:
+            digest.update(repr((card.season_confidence, card.season_clip)).encode())
         for array in (self.initial_adapter, self.subspace, *(self.head[name] for name in sorted(self.head))):
             digest.update(array.tobytes())
         return digest.hexdigest()

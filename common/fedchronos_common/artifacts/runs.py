@@ -60,7 +60,7 @@ class RoundLog(Record):
 
 
 class RunRecord(Record):
-    format: int = 1
+    format: int = 2  # 1 had no statistics
     id: str
     settings: TrainSettings
     versions: Versions
@@ -74,6 +74,13 @@ class RunRecord(Record):
     history: list[RoundLog] = Field(default_factory=list)
     dropped: list[str] = Field(default_factory=list)  # sites that are no longer asked
     open_request: str | None = None  # the digest of a release that is counted but not yet summed
+    statistic_sum: list[float] = Field(default_factory=list)  # over all rounds
+    statistic_variance: float = 0  # of the noise on each of its entries
+    statistics: dict[str, list[float]] = Field(default_factory=dict)  # what was estimated from it: the crops' seasons
+
+    @property
+    def has_result(self) -> bool:
+        return bool(self.adapter_round or self.statistics)
 
     @property
     def releases(self) -> int:
@@ -166,7 +173,7 @@ class Run:
         return arrays["latest"], arrays["kept"]
 
     def note(self, **changes: object) -> None:
-        self.record = self.record.but(**changes)
+        self.record = self.record.but(format=2, **changes)
         write_record(self.record, self.folder / RUN_FILE)
 
     def save(self, latest: np.ndarray, kept: np.ndarray, **changes: object) -> None:

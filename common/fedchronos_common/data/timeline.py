@@ -91,6 +91,13 @@ class Timeline:
         windows = self._dense.unfold(0, steps, 1)[self._slot[observations] - steps + 1]
         return windows.masked_fill_(torch.from_numpy(np.arange(steps)[::-1] > self.age[observations, None]), torch.nan)
 
+    def observed(self, observations: np.ndarray, steps: int) -> np.ndarray:
+        """Mark which of the [observations, steps] steps up to each have a value, newest first."""
+        back = np.arange(steps)
+        slots = self._slot[observations, None] - back
+        found = self._slot[np.searchsorted(self._slot, slots)] == slots
+        return found & (back <= self.age[observations, None])
+
     def future(self, observations: np.ndarray, steps: int, until: int | np.ndarray | None = None) -> Tensor:
         """Return [observations, steps] values that follow each observation; NaN where unreported or after ``until``."""
         end = self.time[self.last[self.owner[observations]]]

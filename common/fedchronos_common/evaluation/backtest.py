@@ -37,6 +37,7 @@ def scored_days(forecasts: Forecasts) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "series": line.owner[later],
+            "origin": forecasts.origin[case],
             "ahead": ahead,
             "size": np.abs(value),
             "step": step[observation[case]],
@@ -94,6 +95,7 @@ class Backtest:
     overall: dict[str, float]
     by_series: pd.DataFrame
     by_horizon: pd.DataFrame
+    prior_saw_until: str | None = None  # its last day, if it had seen some of those that were scored
 
     @property
     def by_site(self) -> pd.DataFrame:
@@ -120,7 +122,9 @@ class Backtest:
         days["horizon"] = pd.cut(days["ahead"], ends, labels=labels)
         by_series = scores_by(days, ["series"], task)
         bands = scores_by(days, ["horizon", "series"], task).groupby("horizon", observed=True)
+        seen = parts[0].prior_saw_until
         return cls(
+            prior_saw_until=task.when(seen) if origins.min() < seen else None,
             task=task,
             origins=list(map(task.when, origins)),
             overall=_averaged(by_series, task),
@@ -138,9 +142,11 @@ def past_forecasts(
     if not len(origins):
         year = BACKTEST_DAYS * task.steps_a_day
         origins = np.arange(max(cut_off, last - year, first + min(year, (last - first) // 2)), last, task.stride)
+        unseen = origins[origins >= forecaster.prior_saw_until(table)]
+        origins = unseen if len(unseen) else origins
     if len(origins) and origins.min() >= cut_off:
         return forecaster.forecast(table, origins, horizon)
-    known = task.prior_cut_offs(forecaster.prior, table) == cut_off
+    known = forecaster.prior_from(table) == cut_off
     if known.any() and not known.all():
         names = table[task.place][known].unique()
         log.warning("Left out what the prior was trained on: %d %s(s), such as %s.", len(names), task.place, names[0])

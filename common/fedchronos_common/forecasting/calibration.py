@@ -16,7 +16,8 @@ SHRINKAGES = torch.tensor([1.0, 0.75, 0.5, 0.25, 0.0])
 PRESUMED_SHRINKAGE = 6.0
 USUAL_WIDTH = 1.05
 # The run's adapter is dropped once it has erred more than the prior's by this much of one past forecast.
-RUN_MARGIN = 0.03
+# A season shows its worth only over a whole year, so a run that has learned any gets more benefit of the doubt.
+RUN_MARGIN, SEASONS_MARGIN = 0.03, 0.5
 
 
 class Calibration(NamedTuple):
@@ -38,7 +39,9 @@ def _width(forecasts: Tensor, truth: Tensor, shrinkage: Tensor) -> Tensor:
     return needed.nan_to_num(USUAL_WIDTH).clamp(0.25, 4)
 
 
-def calibrate(prior: Tensor, run: Tensor, truth: Tensor, presumed_width: float) -> Calibration:
+def calibrate(
+    prior: Tensor, run: Tensor, truth: Tensor, presumed_width: float, run_margin: float = RUN_MARGIN
+) -> Calibration:
     """Judge past forecasts. ``run`` repeats ``prior`` at origins where the run's adapter may not be judged."""
     # Complete forecasts count as one each, recent ones by the share of their days that has passed.
     observed = (~truth.isnan()).sum(-1)
@@ -52,8 +55,8 @@ def calibrate(prior: Tensor, run: Tensor, truth: Tensor, presumed_width: float) 
         return pinball(truth[..., None] - quantiles).nansum((-2, -1)) / naive * evidence
 
     # Noise can leave the median alone and blow up the band.
-    use_run = score(run[..., MEDIAN]) <= score(prior[..., MEDIAN]) + RUN_MARGIN
-    use_run &= band_score(run) <= band_score(prior) + RUN_MARGIN
+    use_run = score(run[..., MEDIAN]) <= score(prior[..., MEDIAN]) + run_margin
+    use_run &= band_score(run) <= band_score(prior) + run_margin
     chosen = torch.where(use_run[:, None, None, None], run, prior)
     shrinkages = SHRINKAGES[:, None]
     shrinkage = SHRINKAGES[

@@ -24,7 +24,9 @@ def _of_prior(prior: Prior, model: str | None, device: str) -> Forecaster:
 def default_forecaster(task: Task, model: str | None = None, device: str = "auto") -> Forecaster:
     source = find_model(model or DEFAULT_MODEL)
     backbone = load_backbone(source, device)
-    return Forecaster(shipped_prior(task, source) or blank_prior(task, source, backbone, USUAL_CONTEXT, 0), backbone)
+    return Forecaster(
+        shipped_prior(task, source, lambda: blank_prior(task, source, backbone, USUAL_CONTEXT, 0)), backbone
+    )
 
 
 def open_forecaster(folder: Path, model: str | None = None, device: str = "auto") -> Forecaster:
@@ -36,5 +38,9 @@ def open_forecaster(folder: Path, model: str | None = None, device: str = "auto"
         unfinished = "This run is unfinished, after %d of %d rounds; `train --resume` continues it."
         log.warning(unfinished, record.rounds_done, settings.rounds)
     untrained = replace(_of_prior(run.prior, model or record.versions.model, device), context=settings.context)
-    ends = map(untrained.task.last_step, (settings.trained_until, settings.used_from))
-    return replace(untrained, run=Learned(run.adapter, *ends)) if record.adapter_round else untrained
+    judged_from, used_from = map(untrained.task.last_step, (settings.trained_until, settings.used_from))
+    return (
+        replace(untrained, run=Learned(run.adapter, judged_from, used_from, record.statistics))
+        if record.has_result
+        else untrained
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 from fedchronos_common.data.timeline import Timeline
 from fedchronos_common.quantiles import LEVELS
 from fedchronos_common.tasks import task_named
-from fedchronos_common.tasks.task import Task
+from fedchronos_common.tasks.task import NO_CUT_OFF, Task
 
 QUANTILE_COLUMNS = [f"{level:.1f}" for level in LEVELS]
 
@@ -26,6 +26,7 @@ class Forecasts:
     shrinkage: np.ndarray  # [cases] the column ``trust``
     flags: np.ndarray  # [cases]
     mean: np.ndarray | None = None  # [cases, horizon], where it is forecast apart from the median
+    prior_saw_until: int = NO_CUT_OFF
 
     @classmethod
     def unremarkable(

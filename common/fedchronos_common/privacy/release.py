@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -57,10 +58,22 @@ def open_sum(sealed: Sequence[np.ndarray], plan: ReleasePlan) -> np.ndarray | No
     return total * plan.clip if np.linalg.norm(total) <= bound else None
 
 
-def shrinkage(plan: ReleasePlan, size: int) -> float:
-    """Return the factor on a noisy mean that errs least in the worst case, given that the true mean is within the clip.
+class NoisySum(NamedTuple):
+    total: np.ndarray
+    noise: float  # the standard deviation of each entry
+    sites: int
 
-    It depends on public terms alone. With 15 sites it is about 0.9; one site's release is almost all noise.
-    """
-    noise_energy = size * noise_share(plan) ** 2 / len(plan.cohort)
-    return 1 / (1 + noise_energy)
+    @classmethod
+    def of(cls, total: np.ndarray, plan: ReleasePlan) -> "NoisySum":
+        return cls(total, plan.clip * noise_share(plan) * math.sqrt(len(plan.cohort)), len(plan.cohort))
+
+    def times(self, factor: float) -> "NoisySum":
+        return self._replace(total=self.total * factor, noise=self.noise * factor)
+
+    def shrunk_mean(self, clip: float) -> np.ndarray:
+        """Shrink the mean by the factor that errs least in the worst case, given that the true one is within ``clip``.
+
+        The factor depends on public terms alone, so it costs no privacy.
+        """
+        noise_energy = len(self.total) * (self.noise / self.sites / clip) ** 2
+        return self.total / self.sites / (1 + noise_energy)

@@ -5,7 +5,7 @@ needs no model, such as the last price or the usual week, in whatever unit the r
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from fedchronos_common.data.market_index import MarketIndex
 from fedchronos_common.data.timeline import Timeline
 from fedchronos_common.models.backbone import Backbone
 
@@ -61,6 +62,14 @@ class Recipe(ABC, Generic[Line]):
     @abstractmethod
     def restored(self, line: Line, observation: np.ndarray, origin: np.ndarray, moves: Tensor) -> np.ndarray:
         """Turn moves into values in the series' own unit."""
+
+    def with_index(self, line: Line, index: MarketIndex) -> Line:
+        """Let the series draw on other sites' data."""
+        return line
+
+    def with_statistics(self, line: Line, statistics: Mapping[str, list[float]]) -> Line:
+        """Let the series use what a federation's ``Statistic`` has estimated."""
+        return line
 
     def means(self, quantiles: np.ndarray) -> np.ndarray | None:
         """Return the [cases, horizon] means, where users need them beside the medians."""

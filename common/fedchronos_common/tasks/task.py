@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fedchronos_common.data.market_index import MarketIndex
 from fedchronos_common.data.reading.reader import Reader
 from fedchronos_common.data.schema import Schema
 from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import MOST_CROPS
 from fedchronos_common.settings import PretrainSettings, TrainSettings
 
 if TYPE_CHECKING:
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from fedchronos_common.models.backbone import Backbone
     from fedchronos_common.tasks.corpus import Corpus
     from fedchronos_common.tasks.recipe import Recipe
+    from fedchronos_common.tasks.statistic import Statistic
 
 NO_CUT_OFF = -(2**31)
 LAST_DAY = date(2025, 12, 31)  # of simulated data
@@ -38,6 +42,9 @@ class Task(Schema, ABC):
     relative_metric = "mape"
     shown_metrics: tuple[str, ...] = ("rel_mae", "mae", "coverage_80")
     shipped_prior: Path | None = None
+    # Whether a prior may forecast days that it has learned from. One that knows crops, and no series by heart, may.
+    prior_serves_any_day = False
+    has_index = False  # whether its series can draw on each other
     has_board = False  # whether its forecasts can be drawn as a price board
     scores_by_site = False  # whether a backtest's summary lists sites as well as series
 
@@ -65,6 +72,11 @@ class Task(Schema, ABC):
     def train_settings(self, choices: dict[str, Any]) -> TrainSettings:
         return TrainSettings.chosen(**{"held_back_days": self.held_back_days} | choices)
 
+    def run_settings(self, prior: Prior, choices: dict[str, Any]) -> TrainSettings:
+        """Unless told otherwise, a federation names the crops that its prior knows."""
+        settings = self.train_settings({"crops": tuple(prior.card.seasons)[:MOST_CROPS]} | choices)
+        return settings if self.statistic(prior, settings.crops) else settings.but(crops=())
+
     def paper_table(self, table: pd.DataFrame, until: date) -> pd.DataFrame:
         """Preprocess a table as the FedChronos paper does."""
         raise FedChronosError("--preset paper is the FedChronos paper's protocol, which is for prices")
@@ -76,6 +88,18 @@ class Task(Schema, ABC):
     def prior_cut_offs(self, prior: Prior, series: pd.DataFrame) -> np.ndarray:
         """Return the last step of each row's series that a prior may have learned from."""
         return np.full(len(series), self.last_step(prior.card.until) if prior.card.until else NO_CUT_OFF)
+
+    def index(self, tables: Sequence[pd.DataFrame], wanted: pd.DataFrame | None = None) -> MarketIndex | None:
+        """Summarise what these tables can tell the series of ``wanted``, or any series. A later table holds."""
+        return None
+
+    def public_names(self, table: pd.DataFrame) -> tuple[str, ...]:
+        """Return what a simulated federation names for its statistic, by default."""
+        return ()
+
+    def statistic(self, prior: Prior, names: Sequence[str]) -> Statistic | None:
+        """Return what sites release beside their adapter, if anything."""
+        return None
 
     def further_scores(self, by_series: pd.DataFrame) -> dict[str, float]:
         return {}

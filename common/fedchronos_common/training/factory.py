@@ -1,6 +1,7 @@
 """From a user's choices to a prior and a run."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,13 +64,16 @@ def with_core(prior: Prior, backbone: Backbone) -> Prior:
     )
 
 
-def shipped_prior(task: Task, source: ModelSource) -> Prior | None:
+def shipped_prior(task: Task, source: ModelSource, blank: Callable[[], Prior]) -> Prior:
+    """Return the task's prior or, for another base model, its head and seasons on a ``blank`` prior for that model."""
     if task.shipped_prior is None:
-        return None
-    if (prior := Prior.read(task.shipped_prior)).card.model_sha256 == source.sha256:
-        return prior
-    log.warning("The shipped prior belongs to another model, so none is used; `fedchronos pretrain` builds one.")
-    return None
+        return blank()
+    shipped = Prior.read(task.shipped_prior)
+    if shipped.card.model_sha256 == source.sha256:
+        return shipped
+    own = blank()
+    of_model = {name: dict(own.card)[name] for name in ("model", "model_sha256", "layout", "clip")}
+    return replace(own, card=shipped.card.but(**of_model), head=shipped.head)
 
 
 def choose_prior(task: Task, prior: str | None, model: str | None, seed: int = 0) -> tuple[Prior, str]:
@@ -78,10 +82,12 @@ def choose_prior(task: Task, prior: str | None, model: str | None, seed: int = 0
         found = Prior.read(Path(str(prior)))
         return found, found.base_model(model).name
     source = find_model(model or DEFAULT_MODEL)
-    if prior is None and (shipped := shipped_prior(task, source)):
-        return shipped, source.name
-    backbone = load_trainable(source, "cpu")
-    return with_core(blank_prior(task, source, backbone, USUAL_CONTEXT, seed), backbone), source.name
+
+    def blank() -> Prior:
+        backbone = load_trainable(source, "cpu")
+        return with_core(blank_prior(task, source, backbone, USUAL_CONTEXT, seed), backbone)
+
+    return blank() if prior == NO_PRIOR else shipped_prior(task, source, blank), source.name
 
 
 def start_run(
@@ -100,7 +106,7 @@ def start_run(
         raise FedChronosError("the paper's protocol has no prior: leave out --prior or --preset")
     if task and task.name != chosen.card.kind:
         raise FedChronosError(f"the files hold {task.name}, and {prior} is a prior for {chosen.card.kind}")
-    return Run.create(folder, task_named(chosen.card.kind).train_settings(choices), chosen, model)
+    return Run.create(folder, task_named(chosen.card.kind).run_settings(chosen, choices), chosen, model)
 
 
 def resume_run(

@@ -8,14 +8,17 @@ from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock
 
 from fedchronos_common.artifacts.prior import Prior
+from fedchronos_common.artifacts.publication import StoredPublication, to_publication
 from fedchronos_common.artifacts.runs import RUN_FILE, Run
 from fedchronos_common.errors import FedChronosError
 from fedchronos_common.network import certificates
-from fedchronos_common.tasks import task_named
-from fedchronos_server.assignment import LOG_FILE, Assignment, Outcome
+from fedchronos_common.storage import write_record
+from fedchronos_common.tasks import require_task, task_named
+from fedchronos_server.assignment import LOG_FILE, OUTCOME_FILE, PUBLICATION, PUBLICATION_FILE, Assignment, Outcome
 from fedchronos_server.cohort import failures
 from fedchronos_server.provisioning.home import ServerHome
 from fedchronos_server.service.control import Control, Submission, app_files
@@ -27,7 +30,7 @@ log = logging.getLogger(__name__)
 
 def create_run(home: ServerHome, name: str, choices: dict[str, Any], earlier: str | None = None) -> Run:
     folder, prior, start = home.run_folder(name), Prior.read(home.prior), None
-    settings = task_named(prior.card.kind).train_settings({"until": date.today()} | choices)
+    settings = task_named(prior.card.kind).run_settings(prior, {"until": date.today()} | choices)
     # A run that sites refused has asked nothing of them, so its name is free for other settings.
     is_unused = (folder / RUN_FILE).exists() and not Run.open(folder).record.sites
     if folder.exists() and not is_unused:
@@ -50,13 +53,13 @@ def while_idle(home: ServerHome, control: Control) -> Iterator[None]:
         yield
 
 
-def assignment_for(control: Control, run: Run, **patience: float) -> Assignment:
+def assignment_for(control: Control, name: str, **patience: float) -> Assignment:
     members = tuple((node.card.name, node.card.mask_key, node.number) for node in control.nodes())
-    return Assignment.checked(run=run.folder.name, members=members, **patience)
+    return Assignment.checked(run=name, members=members, **patience)
 
 
 def submit(control: Control, run: Run, **patience: float) -> Submission:
-    assignment = assignment_for(control, run, **patience)
+    assignment = assignment_for(control, run.folder.name, **patience)
     Outcome.note(run.folder, cause=None)
     return control.submissions(control.submit(assignment, app_files()))[0]
 
@@ -90,10 +93,30 @@ def follow(control: Control, submission: Submission, run: Run, skip: int = 0) ->
     return run
 
 
+def publish(home: ServerHome, control: Control, table: pd.DataFrame) -> Iterator[str]:
+    """Send the sites that are online an index of these public prices, and say who has it."""
+    task, folder = require_task(table, Prior.read(home.prior).card.kind), home.run_folders / PUBLICATION
+    if (index := task.index([table])) is None:
+        raise FedChronosError(f"there is no index of {task.name}")
+    terms, values = to_publication(index)
+    write_record(StoredPublication.of(terms, values), folder / PUBLICATION_FILE)
+    write_record(Outcome(cause="it was cut short"), folder / OUTCOME_FILE)
+    log.info("Sending the index to the sites")
+    number = control.submit(assignment_for(control, PUBLICATION), app_files())
+    while not control.submissions(number)[0].ended:
+        time.sleep(0.5)
+    if not (outcome := Outcome.read(folder)).delivered:
+        raise FedChronosError(f"no site took the index:{failures(outcome.left_out) or f' {outcome.cause}'}")
+    last_day = task.when(task.span(table)[1])
+    yield f"{len(outcome.delivered)} sites have the index of {len(terms.crops)} crops, up to {last_day}."
+    if outcome.left_out:
+        yield f"These get the next one:{failures(outcome.left_out)}"
+
+
 def stop(home: ServerHome, control: Control) -> str:
     for submission in control.active():
         control.stop(submission)
-        folder = home.run_folder(submission.run)
+        folder = home.run_folders / submission.run
         with FileLock(folder / ".lock", timeout=STOP_SECONDS):  # the ServerApp holds it to its end
             Outcome.note(folder, cause="the operator stopped it")
         return folder.name
@@ -115,5 +138,5 @@ def status_lines(home: ServerHome, control: Control) -> Iterator[str]:
         if outcome.left_out:
             yield f"  left out:{failures(outcome.left_out)}".replace("\n", "\n  ")
         lacking = [node.card.name for node in nodes if node.card.name not in outcome.delivered]
-        if record.finished and record.adapter_round and lacking:
+        if record.finished and record.has_result and lacking:
             yield f"  not delivered to {', '.join(lacking)}"

@@ -56,8 +56,7 @@ def test_any_series_gets_finite_positive_ordered_quantiles_for_every_day(shipped
 
 def test_a_constant_price_stays(shipped):
     table = forecast(shipped, series(np.full(900, 1500.0)))
-    assert set(table["method"]) == {"last price"}
-    np.testing.assert_allclose(table["0.5"], 1500, rtol=1e-5)
+    np.testing.assert_allclose(table["0.5"], 1500, rtol=1e-3)
 
 
 def test_thin_and_stale_series_are_flagged_and_wider(shipped):
@@ -132,12 +131,13 @@ def test_a_file_cut_off_at_an_origin_gives_that_origins_forecast(prices, run, or
     assert_same(whole[whole["origin"] == origin], cut)
 
 
-def test_a_forecast_does_not_depend_on_the_other_series(prices, run):
+def test_alone_a_forecast_does_not_depend_on_the_other_series(prices, run):
     def one(table):
         return table[(table["market"] == prices["market"].iloc[-1]) & (table["commodity"] == "Potato")]
 
     assert_same(
-        one(fedchronos.forecast(prices, run, origins=TODAY)), fedchronos.forecast(one(prices), run, origins=TODAY)
+        one(fedchronos.forecast(prices, run, origins=TODAY, alone=True)),
+        fedchronos.forecast(one(prices), run, origins=TODAY),
     )
 
 
@@ -149,12 +149,35 @@ def test_a_run_is_not_used_at_origins_that_it_has_seen_past(prices, run, small_p
     assert fedchronos.backtest(prices, run).origins[0] == "2025-03-26"
 
 
-def test_the_prior_is_not_used_at_origins_that_it_has_seen_past(shipped):
-    end = pd.Timestamp("2015-06-30")
-    values = walk(900)
-    table = forecast(shipped, series(values, end=end), origin=end)
-    assert set(table["method"]) == {"last price"}
-    np.testing.assert_allclose(table["0.5"], values[-1], rtol=1e-4)
+def test_files_that_end_before_the_prior_get_its_forecast_and_a_backtest_says_so():
+    old = series(walk(900), end=pd.Timestamp("2015-06-30"))
+    assert set(fedchronos.forecast(old)["method"]) == {"prior"}
+    assert fedchronos.backtest(old).prior_saw_until == "2021-12-31"
+    assert fedchronos.backtest(series(walk(900))).prior_saw_until is None
+
+
+def test_a_sticky_price_gets_no_invented_move(shipped):
+    steps = np.repeat(4000 + 50 * np.random.default_rng(0).integers(-2, 3, 20).cumsum(), 60).astype(float)
+    np.testing.assert_allclose(forecast(shipped, series(steps, commodity="Sugar"))["0.5"], steps[-1], rtol=0.002)
+
+
+def test_a_short_jump_is_flagged_and_cannot_blow_the_band_up(shipped):
+    table = forecast(shipped, series([*walk(400) / walk(400)[-1] * 1700, 8485, 8635]))
+    assert table["flags"][0] == "jump" and table["0.9"].max() < 4 * 8635
+
+
+def test_a_crop_reopens_at_its_usual_opening_level(shipped):
+    seasons = [
+        series(np.geomspace(9000, 3000, 90), end=f"{year}-06-29", commodity="Mango") for year in range(2021, 2025)
+    ]
+    table = forecast(shipped, pd.concat(seasons), origin="2025-03-31")
+    assert table["0.5"][0] == pytest.approx(9000, rel=0.05) and table["0.5"].iloc[-1] < 5000
+
+
+def test_another_base_model_keeps_the_head_and_the_seasons(small_model):
+    other = default_forecaster(PRICES, str(small_model))
+    onion, kiwi = (forecast(other, series(walk(60), commodity=name))["0.5"].iloc[-1] for name in ("Onion", "Kiwi"))
+    assert onion < 0.9 * kiwi
 
 
 def test_a_short_series_takes_less_of_a_runs_change(shipped):

@@ -216,7 +216,7 @@ def test_each_backbone_federates_with_noise_and_forecasts(folder, prices, tmp_pa
     record = fedchronos.train(prices, tmp_path, model=folder, preset=preset, **quick)
     run = Run.open(tmp_path)
     assert record.privacy.releases == 1
-    assert run.prior.card.until is None  # the shipped prior belongs to another model
+    assert bool(run.prior.head) == (preset is None)
     assert not np.array_equal(run.adapter, run.prior.initial_adapter)
     assert_forecasts(fedchronos.forecast(one_series(prices), tmp_path))
 

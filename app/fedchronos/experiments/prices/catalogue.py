@@ -22,5 +22,6 @@ METHODS = {
     **{f"dp-{epsilon}": Method("federated", {"epsilon": epsilon}) for epsilon in PAPER_EPSILONS},
     "noise-unclipped-5": Method("federated", {"epsilon": 5}),
     "dp-fedprox-5": Method("federated", {"epsilon": 5, "strategy": "fedprox"}),
+    "prior": Method("prior", {}),
     **{f"ours-{epsilon}": Method("ours", {"epsilon": epsilon}) for epsilon in OUR_EPSILONS},
 }

@@ -28,7 +28,6 @@ from fedchronos_common.models.cores import in_groups
 from fedchronos_common.models.loading import load_backbone, load_trainable
 from fedchronos_common.progress import progress
 from fedchronos_common.protocol import LocalTrainConfig, PaperNoise, site_id
-from fedchronos_common.settings import TrainSettings
 from fedchronos_common.tasks.prices.task import PRICES
 from fedchronos_common.tasks.task import NO_CUT_OFF
 from fedchronos_common.training.dataset import SiteDataset
@@ -121,6 +120,7 @@ class Bench:
             "pooled": self._pooled,
             "separate": self._separate,
             "federated": self._federated,
+            "prior": self._prior,
             "ours": self._ours,
         }
         return runners[METHODS[method].kind](method, seed)
@@ -202,8 +202,13 @@ class Bench:
             adapter, details = self._federate(method, run, self.training)
         return [self._forecast(adapter, self.prices)], details
 
+    def _prior(self, method: str, seed: int) -> Outcome:
+        backbone = load_backbone(self.our_prior.base_model(), self.device)
+        return [Forecaster(self.our_prior, backbone).forecast(self.prices, self._origins)], {}
+
     def _ours(self, method: str, seed: int) -> Outcome:
-        settings = TrainSettings.chosen(until=self.plan.schedule.until, seed=seed, **METHODS[method].settings)
+        choices = {"until": self.plan.schedule.until, "seed": seed, "crops": PRICES.public_names(self.training)}
+        settings = PRICES.run_settings(self.our_prior, choices | METHODS[method].settings)
         with tempfile.TemporaryDirectory() as folder:
             run = Run.create(Path(folder), settings, self.our_prior, self.our_prior.card.model)
             _, details = self._federate(method, run, self.prices)

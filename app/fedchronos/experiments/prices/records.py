@@ -10,10 +10,12 @@ from pydantic import ConfigDict, Field
 from fedchronos.experiments.prices.catalogue import METHODS
 from fedchronos.experiments.results import RESULTS, resampled
 from fedchronos_common.artifacts.runs import Spent
+from fedchronos_common.evaluation.joining import describe_joining
 from fedchronos_common.evaluation.plots import Plot
 from fedchronos_common.records import Record
 from fedchronos_common.settings import TrainSettings
 from fedchronos_common.storage import read_record
+from fedchronos_common.tasks.prices.task import PRICES
 
 PLAN_FILE = "comparison.json"
 SCORES = ["mae", "rmse", "mape", "rel_mae"]
@@ -81,3 +83,9 @@ def summary(results: dict[str, list[Result]]) -> pd.DataFrame:
         row = {"method": method, "seeds": len(seeds), "whole_run_epsilon": spent.epsilon if spent else np.nan}
         rows.append(row | dict(zip(names, figures.T.ravel(), strict=True)))
     return pd.DataFrame(rows)
+
+
+def what_joining_changed(summary: pd.DataFrame) -> list[str]:
+    errors = summary.set_index("method")["rel_mae"]
+    ours = errors[errors.index.str.startswith("ours-") & ("prior" in errors)]
+    return [f"{method}: {describe_joining(error, errors['prior'], PRICES.naive)}" for method, error in ours.items()]

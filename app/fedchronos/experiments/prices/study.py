@@ -46,7 +46,7 @@ PAPER_POOLED_STEPS = 5000
 SHORT_SCHEDULE = {"rounds": 5, "local_steps": 3}
 MOST_ORIGINS = 16
 RANKS = (2, 4, 8, 16, 32)
-REPEATS_EXACTLY = ("last-price", "arima", "zero-shot")
+REPEATS_EXACTLY = ("last-price", "arima", "zero-shot", "prior")
 log = logging.getLogger(__name__)
 
 

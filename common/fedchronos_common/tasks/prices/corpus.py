@@ -13,15 +13,16 @@ from fedchronos_common.progress import progress
 from fedchronos_common.settings import PretrainSettings
 from fedchronos_common.tasks.corpus import PROXY_BATCH, Corpus, cosine_schedule
 from fedchronos_common.tasks.prices.archive import HIDDEN_CURVES, Archive
-from fedchronos_common.tasks.prices.head import HEAD_DAYS, Head
+from fedchronos_common.tasks.prices.federated_seasons import season_clip
+from fedchronos_common.tasks.prices.head import HEAD_DAYS, Head, WideHead
 from fedchronos_common.tasks.prices.loss import forecast_loss
 from fedchronos_common.tasks.prices.recipes import Anchored, SecondOpinion
-from fedchronos_common.tasks.prices.summary import summarise
 from fedchronos_common.tasks.recipe import Batch
 
 # An archive holds few price cycles. Showing some windows upside down keeps their accidents from being learned.
-MIRRORED = 0.15
-HEAD_BATCH, HEAD_RATE, HEAD_DECAY, HEAD_RESTRAINT = 512, 3e-3, 1.0, 0.4
+MIRRORED = 0.1
+HEAD_BATCH, HEAD_RATE, HEAD_DECAY, HEAD_RESTRAINT = 512, 3e-3, 0.2, 0.4
+HEAD_STEPS_PER_STEP = 2.5  # of the adapter's, which cost far more
 
 
 def _signs(count: int, generator: np.random.Generator) -> Tensor:
@@ -29,15 +30,15 @@ def _signs(count: int, generator: np.random.Generator) -> Tensor:
 
 
 def fit_head(archive: Archive, steps: int, generator: np.random.Generator) -> Head:
-    head = Head()
+    head = WideHead()
     optimiser = torch.optim.AdamW(head.parameters(), weight_decay=HEAD_DECAY, fused=True)
     for step, rate in enumerate(progress(cosine_schedule(HEAD_RATE, steps), "Head")):
         # Neighbouring days teach the same, so each step takes some of them, and fewer of the distant ones.
         days = torch.cat([torch.arange(1 + step % 3, 65, 3), torch.arange(65 + step % 16, HEAD_DAYS + 1, 16)])
         windows, sign = archive.sample(HEAD_BATCH, generator), _signs(HEAD_BATCH, generator)
-        summary = summarise(windows).mirrored(sign)
+        summary = head.summarise(windows).mirrored(sign)
         target = windows.moves(HEAD_DAYS)[:, days - 1] * sign
-        quantiles, departure = head(summary, days)
+        quantiles, departure, _ = head(summary, days)
         optimiser.zero_grad()
         (
             forecast_loss(quantiles, target, summary.scale, windows.has_curve, days).mean() + HEAD_RESTRAINT * departure
@@ -80,13 +81,18 @@ def price_corpus(
     archive, generator = Archive(prices, backbone.horizon), np.random.default_rng(settings.seed)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        head = fit_head(archive, settings.steps, generator)
-    recipe = SecondOpinion(backbone, settings.context, head, archive.seasons)
+        head = fit_head(archive, round(HEAD_STEPS_PER_STEP * settings.steps), generator)
+    seasons = {
+        "seasons": archive.seasons,
+        "season_confidence": archive.confidence,
+        "season_clip": season_clip(archive.seasons.values()),
+    }
+    recipe = SecondOpinion(backbone, settings.context, head)
     return Corpus(
         recipe,
         real=partial(_draw, recipe, archive),
         simulated=None if simulated is None else partial(_draw, recipe, Archive(simulated, backbone.horizon)),
         proxy_clients=partial(_proxy_clients, recipe, archive, generator),
-        card={"seasons": archive.seasons},
+        card=seasons,
         head={name: weights.numpy() for name, weights in head.state_dict().items()},
     )

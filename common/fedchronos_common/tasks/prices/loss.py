@@ -9,7 +9,7 @@ MEDIAN_WEIGHT = 1.2
 # Users judge a forecast against the last price's error in the same weeks, so an invented move in a calm spell costs
 # more than the same error in a crisis. This share of the median's yardstick is the move that really followed.
 # It makes the median cautious, which matters most for a commodity that the prior does not know.
-HINDSIGHT_WITH_CURVE, HINDSIGHT_WITHOUT = 0.15, 0.7
+HINDSIGHT_WITH_CURVE, HINDSIGHT_WITHOUT = 0.1, 0.25
 LEAST_MOVE = 0.02
 
 

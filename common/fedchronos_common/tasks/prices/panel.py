@@ -9,6 +9,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+from fedchronos_common.data.market_index import MarketIndex
 from fedchronos_common.data.timeline import Timeline
 from fedchronos_common.tasks.prices.task import PRICES
 
@@ -39,6 +40,10 @@ class Panel(Timeline):
     )  # [observations] ``log_price`` as later windows see it, with the very first observations mended too
     mistyped: np.ndarray  # [observations] ``suspect``, likewise
     curves: np.ndarray | None = None  # [series, 2 * HARMONICS] the season of each one's commodity
+    confidence: np.ndarray | None = None  # [series] in that season, from 0 to 1
+    index: MarketIndex | None = None
+    index_row: np.ndarray | None = None  # [series] its group in the index, or -1
+    in_index: np.ndarray | None = None  # [series] whether its own prices are part of that group
 
     @classmethod
     def as_typed(cls, table: pd.DataFrame) -> "Panel":

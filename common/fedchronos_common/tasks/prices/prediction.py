@@ -1,5 +1,6 @@
 """What both recipes for prices share: from windows to log moves, and from those back to prices."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -11,17 +12,17 @@ from torch import Tensor
 from fedchronos_common.quantiles import MEDIAN
 from fedchronos_common.tasks.prices.head import HEAD_DAYS, Head
 from fedchronos_common.tasks.prices.panel import Panel
-from fedchronos_common.tasks.prices.summary import summarise
 from fedchronos_common.tasks.prices.windows import IMPLAUSIBLE, Windows
 from fedchronos_common.tasks.recipe import Batch, Recipe
 
 THIN_OBSERVATIONS, STALE_DAYS = 30, 14
+JUMP, JUMP_DAYS = math.log(3), 14
 WINDOWS_AT_ONCE = 512
 Predictor = Callable[[Windows], Tensor]
 
 
 def by_head(head: Head, days: int) -> Predictor:
-    return lambda windows: head(summarise(windows), torch.arange(1, days + 1))[0]
+    return lambda windows: head(head.summarise(windows), torch.arange(1, days + 1))[0]
 
 
 def predict(panel: Panel, observations: np.ndarray, predictor: Predictor) -> Tensor:
@@ -71,8 +72,10 @@ class PriceRecipe(Recipe[Panel]):
     def flags(self, line: Panel, observation: np.ndarray, origin: np.ndarray) -> dict[str, np.ndarray]:
         year_before = line.latest(line.owner[observation], line.time[observation] - 365)
         in_year = np.minimum(observation - year_before, line.rank[observation] + 1)
+        usual = Windows.of(line, observation).history(JUMP_DAYS).nanmedian(1).values.numpy()
         return {
             "thin": in_year < THIN_OBSERVATIONS,
             "stale": origin - line.time[observation] > STALE_DAYS,
+            "jump": np.abs(usual) > JUMP,
             "suspect-price": line.suspect[observation],
         }

@@ -1,5 +1,6 @@
 """How windows of prices meet the backbone: anchored, which is ours, or plain, as in the FedChronos paper."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -7,24 +8,27 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from fedchronos_common.artifacts.prior import Prior
+from fedchronos_common.artifacts.prior import Prior, PriorCard
+from fedchronos_common.data.market_index import MarketIndex
 from fedchronos_common.data.schema import YEAR_DAYS
 from fedchronos_common.models.backbone import Backbone
 from fedchronos_common.models.cores import in_passes
 from fedchronos_common.quantiles import MEDIAN
 from fedchronos_common.settings import DEFAULT_HORIZON
-from fedchronos_common.tasks.prices.head import HEAD_DAYS, Head, interpolation
+from fedchronos_common.tasks.prices.closures import at_opening_level, within_reach
+from fedchronos_common.tasks.prices.head import HEAD_DAYS, Head, WideHead, interpolation
 from fedchronos_common.tasks.prices.loss import forecast_loss, usual_error
+from fedchronos_common.tasks.prices.other_markets import with_index
 from fedchronos_common.tasks.prices.panel import TYPO_JUDGES, Panel
 from fedchronos_common.tasks.prices.paper import bridged
 from fedchronos_common.tasks.prices.prediction import PriceRecipe, by_head, predict
-from fedchronos_common.tasks.prices.season import curves_of
-from fedchronos_common.tasks.prices.summary import summarise
+from fedchronos_common.tasks.prices.season import HARMONICS, curves_of, look_up
 from fedchronos_common.tasks.prices.windows import IMPLAUSIBLE, Windows
 from fedchronos_common.tasks.recipe import Batch, ReplayPlan
 
 # The backbone's share of the forecast by day. It sees prices in patches of days, so it knows least about tomorrow.
 BACKBONE_SHARE = {1: 0.1, 7: 0.15, 28: 0.3}
+FULLY_OPEN, SPREAD_DAYS = 0.5, 28
 # Without this pull towards the head's median, an adapter learns the few price cycles in its data by heart.
 PULL_TO_HEAD = 0.2
 # A run's adapter rests on histories like the series' own, and one or two price cycles teach it mostly their accidents.
@@ -46,20 +50,37 @@ class Anchored(PriceRecipe):
     )
     flagged_width = 1.25
 
-    def __init__(self, backbone: Backbone, context: int, head: Head | None, seasons: dict[str, list[float]]) -> None:
+    def __init__(self, backbone: Backbone, context: int, head: Head | None, card: PriorCard | None = None) -> None:
         super().__init__(backbone, context)
-        self.head, self.seasons, self._has_trained_head = head or Head.of({}), seasons, head is not None
+        self.head, self._card, self._has_trained_head = head or Head.of({}), card, head is not None
         self._days = torch.arange(1, backbone.horizon + 1)
         share = torch.tensor(list(BACKBONE_SHARE.values())) @ interpolation(tuple(BACKBONE_SHARE))
         self.share = share[self._days, None].to(backbone.device)
 
     @classmethod
     def of(cls, prior: Prior, backbone: Backbone, context: int) -> "Anchored":
-        return cls(backbone, context, Head.of(prior.head) if prior.head else None, prior.card.seasons)
+        return cls(backbone, context, Head.of(prior.head) if prior.head else None, prior.card)
 
     def lay_out(self, table: pd.DataFrame) -> Panel:
         panel = Panel.mended(table)
-        return replace(panel, curves=curves_of(self.seasons, panel.series["commodity"]))
+        if self._card is None:
+            return panel
+        names = panel.series["commodity"]
+        confidence = look_up(self._card.season_confidence, names, 0.0)
+        return replace(panel, curves=curves_of(self._card.seasons, names), confidence=confidence)
+
+    def with_index(self, line: Panel, index: MarketIndex) -> Panel:
+        return with_index(line, index) if isinstance(self.head, WideHead) else line
+
+    def with_statistics(self, line: Panel, statistics: Mapping[str, list[float]]) -> Panel:
+        assert line.curves is not None and line.confidence is not None
+        learned = look_up(statistics, line.series["commodity"], [0.0] * (2 * HARMONICS + 1))
+        confidence = np.maximum(line.confidence, learned[:, -1])
+        return replace(line, curves=line.curves + learned[:, :-1], confidence=confidence)
+
+    def restored(self, line: Panel, observation: np.ndarray, origin: np.ndarray, moves: Tensor) -> np.ndarray:
+        moves = at_opening_level(line, observation, origin, moves)
+        return super().restored(line, observation, origin, within_reach(line, observation, moves))
 
     def can_model(self, line: Panel, observation: np.ndarray) -> np.ndarray:
         """From its first few prices nothing can be told of a series, not even that it is calm."""
@@ -81,12 +102,27 @@ class Anchored(PriceRecipe):
     def outcomes(self, line: Panel, observations: np.ndarray, until: np.ndarray) -> Tensor:
         return Windows.of(line, observations).moves(self.replay.horizon, until)
 
+    def _context(self, windows: Windows) -> Tensor:
+        """The backbone does better on the crop's index, at the series' recent spread, than on one noisy market."""
+        own = windows.history(self.context)
+        if not windows.has_index.any():
+            return own
+        index = windows.index(np.arange(self.context)[::-1])
+        followed = index + (own - index)[:, -SPREAD_DAYS:].nanmean(1, keepdim=True)
+        return torch.where(followed.isnan(), own, followed)
+
     def _inputs(self, windows: Windows, days: Tensor) -> Batch:
-        season, summary = windows.season(np.arange(1 - self.context, self.backbone.horizon + 1)), summarise(windows)
+        season, summary = (
+            windows.season(np.arange(1 - self.context, self.backbone.horizon + 1)),
+            self.head.summarise(windows),
+        )
+        head = self.head(summary, days)
         return {
-            "context": windows.history(self.context) - season[:, : self.context],
+            "context": self._context(windows) - season[:, : self.context],
             "season": season[:, self.context :, None],
-            "head": self.head(summary, days)[0],
+            "head": head.quantiles,
+            # Where the head expects the price to stay put, the backbone must not move it either.
+            "openness": (head.openness[:, : self.backbone.horizon, None] / FULLY_OPEN).clamp(max=1),
             "scale": summary.scale,
             "has_curve": windows.has_curve,
         }
@@ -105,12 +141,13 @@ class Anchored(PriceRecipe):
         return self._loss(batch, departure, self._days.to(adapters.device))
 
     def _loss(self, batch: Batch, departure: Tensor, days: Tensor) -> Tensor:
-        quantiles = batch["head"] + self.share * departure
+        quantiles = batch["head"] + self.share * batch["openness"] * departure
         return forecast_loss(quantiles, batch["target"], batch["scale"], batch["has_curve"], days)
 
     def quantiles(self, windows: Windows, adapter: Tensor) -> Tensor:
         inputs = self._inputs(windows, torch.arange(1, HEAD_DAYS + 1))
-        correction = self.share.cpu() * self._departure(inputs, _forecast(self.backbone, inputs["context"], adapter))
+        departure = self._departure(inputs, _forecast(self.backbone, inputs["context"], adapter))
+        correction = self.share.cpu() * inputs["openness"] * departure
         # Past the backbone's horizon, its last correction stays.
         carried = correction[:, torch.arange(HEAD_DAYS).clamp(max=self.backbone.horizon - 1)]
         return (inputs["head"] + carried).sort(-1).values

@@ -1,19 +1,27 @@
 """Seasonal curves: a few harmonics of the year per commodity, in log price."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from fedchronos_common.data.schema import YEAR_DAYS
 from fedchronos_common.tasks.prices.commodities import find_commodity
-from fedchronos_common.tasks.prices.panel import Panel
+
+if TYPE_CHECKING:  # a server estimates seasons, and imports no PyTorch
+    from fedchronos_common.tasks.prices.panel import Panel
 
 HARMONICS = 5
 # A curve is shrunk by years / (years + SHRINK_YEARS): a year or two of prices is mostly weather.
 SHRINK_YEARS = 2.0
 WEEKS_A_YEAR = YEAR_DAYS / 7
 LARGEST_WEEKLY_CHANGE = 0.7
+# The usual size of each cosine and sine, beside their root mean square: the yearly wave is the largest.
+_FALL = np.tile(1 / np.arange(1, HARMONICS + 1), 2)
+HARMONIC_SIZES = _FALL / np.sqrt(np.square(_FALL).mean())
 
 
 def harmonics(days: np.ndarray) -> np.ndarray:
@@ -39,23 +47,35 @@ def weekly_changes(panel: Panel, commodity: np.ndarray) -> pd.DataFrame:
     return by_week.agg(change=("change", "mean"), markets=("change", "size"))
 
 
-def fit_curve(changes: pd.DataFrame) -> np.ndarray:
+def weekly_steps(weeks: np.ndarray) -> np.ndarray:
+    """Return how much each harmonic changes from the week before."""
+    days = np.asarray(weeks) * 7 + 3
+    return harmonics(days) - harmonics(days - 7)
+
+
+def fit_curve(changes: pd.DataFrame, shrink_years: float = SHRINK_YEARS) -> np.ndarray:
     """Fit one commodity's curve to its rows of ``weekly_changes``, by ridge regression."""
-
-    def weekly_steps(days: np.ndarray) -> np.ndarray:
-        return harmonics(days) - harmonics(days - 7)
-
-    design = weekly_steps(changes["week"].to_numpy() * 7 + 3)
+    design = weekly_steps(changes["week"].to_numpy())
     # Markets share their shocks, so a week counts at most once however many of them reported.
     weighted = design.T * (changes["markets"] / (changes["markets"] + 2)).to_numpy()
-    one_year = WEEKS_A_YEAR * np.square(weekly_steps(np.arange(365))).mean(axis=0)
+    one_year = WEEKS_A_YEAR * np.square(weekly_steps(np.arange(365) / 7)).mean(axis=0)
     return np.linalg.solve(
-        weighted @ design + np.diag(SHRINK_YEARS * one_year), weighted @ changes["change"].to_numpy()
+        weighted @ design + np.diag(shrink_years * one_year), weighted @ changes["change"].to_numpy()
     )
 
 
-def curves_of(seasons: dict[str, list[float]], commodities: Iterable[str]) -> np.ndarray:
-    """Return each commodity's seasonal curve; zeros for one that ``seasons`` lacks."""
+def confidence_of(changes: pd.DataFrame) -> float:
+    """Tell, from 0 to 1, how many years of ``weekly_changes`` a curve rests on."""
+    years = float((changes["markets"] / (changes["markets"] + 2)).sum()) / WEEKS_A_YEAR
+    return years / (years + SHRINK_YEARS)
+
+
+def look_up(by_crop: Mapping[str, Any], commodities: Iterable[str], missing: Any) -> np.ndarray:
+    """Return what is known of each commodity under any of its names, or else ``missing``."""
     names = list(commodities)
-    known = {name: find_commodity(name, seasons) for name in set(names)}
-    return np.array([seasons.get(known[name] or "", [0.0] * 2 * HARMONICS) for name in names])
+    known = {name: find_commodity(name, by_crop) for name in set(names)}
+    return np.array([by_crop.get(known[name] or "", missing) for name in names])
+
+
+def curves_of(seasons: Mapping[str, list[float]], commodities: Iterable[str]) -> np.ndarray:
+    return look_up(seasons, commodities, [0.0] * 2 * HARMONICS)

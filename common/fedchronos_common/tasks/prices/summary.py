@@ -47,7 +47,7 @@ PRICE_LEVELS, PATHS, SIGNED_FEATURES, FEATURES = map(
 )
 
 _YEAR_STARTS = np.rint(WEEKS_A_YEAR * np.arange(1, YEARS_BACK + 1)).astype(int)
-_WEEKS_BACK = np.arange(_YEAR_STARTS[-1] + 1)
+WEEKS_BACK = np.arange(_YEAR_STARTS[-1] + 1)
 # [years, 53]: for each past year, the weeks that followed today's date in it, counted back from today.
 _SAME_WEEKS = torch.from_numpy(_YEAR_STARTS[:, None] - np.arange(53))
 
@@ -58,17 +58,23 @@ class Summary(NamedTuple):
     paths: Tensor  # [windows, PATHS, WEEKS_AHEAD + 1] seasonal moves, week by week
     weekday: Tensor  # [windows, 7] premium of each weekday, starting with today's
     scale: Tensor  # [windows] the usual size of a four-week move
+    signed: int = SIGNED_FEATURES  # how many of the first features change sign with the series
 
     def mirrored(self, sign: Tensor) -> "Summary":
         """Summarise the same series upside down where the [windows, 1] ``sign`` is -1."""
-        signed, unsigned = self.features[:, :SIGNED_FEATURES] * sign, self.features[:, SIGNED_FEATURES:]
+        signed, unsigned = self.features[:, : self.signed] * sign, self.features[:, self.signed :]
         extremes = signed[:, PRICE_LEVELS : PRICE_LEVELS + 2]
         extremes.copy_(extremes.sort(1).values)
         features = torch.cat([signed, unsigned], 1)
-        return Summary(features, self.levels * sign, self.paths * sign[..., None], self.weekday * sign, self.scale)
+        return self._replace(
+            features=features,
+            levels=self.levels * sign,
+            paths=self.paths * sign[..., None],
+            weekday=self.weekday * sign,
+        )
 
 
-def _mean(values: Tensor, dim: int = -1, *, start: float | Tensor = 0.0, weight: float = 1e-6) -> Tensor:
+def known_mean(values: Tensor, dim: int = -1, *, start: float | Tensor = 0.0, weight: float = 1e-6) -> Tensor:
     """Average what is known, together with ``weight`` imaginary observations of ``start``."""
     return (values.nansum(dim) + weight * start) / ((~values.isnan()).sum(dim) + weight)
 
@@ -85,7 +91,7 @@ def _own_season(years: Tensor, curve: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     # Capping each year at the typical size keeps one crisis from becoming the season.
     cap = (moves.abs() * usable).sum(1, keepdim=True) / count.clamp(min=1)[:, None]
     robust = (moves.clamp(-cap, cap) * usable).sum(1) / (count + SHRINK_YEARS)
-    premium = _mean(years[..., 0] - _mean(years), weight=1)
+    premium = known_mean(years[..., 0] - known_mean(years), weight=1)
 
     monthly = years[..., 4::4] - years[..., :-4:4]
     known = (~monthly.isnan()).sum(1)
@@ -96,7 +102,7 @@ def _own_season(years: Tensor, curve: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     overlap, expected_energy = (total * expected).sum(-1), (known * expected.square()).sum(-1)
     slope = (overlap + 0.05) / (expected_energy + 0.05)
     agreement = overlap / (expected_energy * energy.sum(-1) + 1e-3).sqrt()
-    spread = _mean((moves[..., 8] - mean[:, None, 8]).abs().masked_fill(~usable[..., 0], torch.nan), weight=1)
+    spread = known_mean((moves[..., 8] - mean[:, None, 8]).abs().masked_fill(~usable[..., 0], torch.nan), weight=1)
     merit = torch.stack(
         [3 * repeats, slope.clamp(-1, 3) - 1, 2 * agreement, count[:, 0] / (count[:, 0] + 2), 4 * spread], 1
     )
@@ -105,22 +111,27 @@ def _own_season(years: Tensor, curve: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _weekday_premium(recent: Tensor) -> Tensor:
     weeks = recent[:, -7 * 26 :].unflatten(1, (26, 7))
-    return _mean(weeks - _mean(weeks)[..., None], 1, weight=6).roll(1, dims=1)
+    return known_mean(weeks - known_mean(weeks)[..., None], 1, weight=6).roll(1, dims=1)
 
 
 def summarise(windows: Windows) -> Summary:
-    last, recent, weekly = windows.last_observations(16), windows.history(RECENT_DAYS), windows.levels(7 * _WEEKS_BACK)
+    return summary_of(windows, windows.history(RECENT_DAYS), windows.levels(7 * WEEKS_BACK))
+
+
+def summary_of(windows: Windows, recent: Tensor, weekly: Tensor) -> Summary:
+    """``recent`` has the last year's days, oldest first, and ``weekly`` a level for each week back."""
+    last = windows.last_observations(16)
     curve = windows.season(7 * np.arange(53))
     own_paths, own_premium, merit = _own_season(weekly[:, _SAME_WEEKS], curve)
     paths = torch.cat([curve[:, None, : WEEKS_AHEAD + 1], own_paths], 1)
 
     monthly = (weekly[:, :156] - weekly[:, 4:160]).abs()
     noise = (last[:, 1:] - last[:, :-1]).abs()
-    scale = (_mean(monthly, start=USUAL_MOVE, weight=4) + 0.5 * noise.mean(1)).clamp(min=0.01)
+    scale = (known_mean(monthly, start=USUAL_MOVE, weight=4) + 0.5 * noise.mean(1)).clamp(min=0.01)
     recent_less_season = recent - windows.season(np.arange(1 - RECENT_DAYS, 1))
     weekly_less_season = weekly[:, :260] - windows.season(-7 * np.arange(260))
-    means = [_mean(recent_less_season[:, -span:]) for span in RECENT_SPANS]
-    long_means = [_mean(weekly_less_season[:, :weeks]) for weeks in (104, 260)]
+    means = [known_mean(recent_less_season[:, -span:]) for span in RECENT_SPANS]
+    long_means = [known_mean(weekly_less_season[:, :weeks]) for weeks in (104, 260)]
     medians = [last[:, :count].median(1).values for count in (3, 5, 9, 15)]
     past_season = windows.season(np.array([-14, -42]))
     levels = torch.stack(
@@ -133,11 +144,11 @@ def summarise(windows: Windows) -> Summary:
         noise[:, :4].mean(1),
         noise.mean(1),
         noise.median(1).values,
-        _mean(daily, start=noise.mean(1), weight=3),
-        _mean((weekly[:, :8] - weekly[:, 1:9]).abs(), start=scale / 2, weight=1),
-        _mean((weekly[:, :52] - weekly[:, 1:53]).abs(), start=scale / 2, weight=1),
-        _mean(monthly[:, :26], start=scale, weight=1),
-        _mean((weekly[:, :156] - weekly[:, 13:169]).abs(), start=scale, weight=4),
+        known_mean(daily, start=noise.mean(1), weight=3),
+        known_mean((weekly[:, :8] - weekly[:, 1:9]).abs(), start=scale / 2, weight=1),
+        known_mean((weekly[:, :52] - weekly[:, 1:53]).abs(), start=scale / 2, weight=1),
+        known_mean(monthly[:, :26], start=scale, weight=1),
+        known_mean((weekly[:, :156] - weekly[:, 13:169]).abs(), start=scale, weight=4),
         weekday.abs().mean(1),
     ]
     reported = (~recent.isnan()).float()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from fedchronos_common.data.market_index import MarketIndex
 from fedchronos_common.data.reading.prices.reader import PriceReader
 from fedchronos_common.errors import FedChronosError
+from fedchronos_common.protocol import MOST_CROPS
 from fedchronos_common.settings import DEFAULT_HORIZON, PretrainSettings
 from fedchronos_common.tasks.prices.simulated import simulate_prices
 from fedchronos_common.tasks.task import Task
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from fedchronos_common.models.backbone import Backbone
     from fedchronos_common.tasks.corpus import Corpus
     from fedchronos_common.tasks.recipe import Recipe
+    from fedchronos_common.tasks.statistic import Statistic
 
 
 class PriceTask(Task):
@@ -29,7 +33,7 @@ class PriceTask(Task):
     horizon_ends = (7, 14, 30, 64, 128)
     shown_metrics = ("rel_mae", "mae", "last_price_mae", "mape", "coverage_80")
     shipped_prior = Path(__file__).with_name("shipped_prior")
-    has_board = True
+    has_board = has_index = prior_serves_any_day = True
 
     def __init__(self) -> None:
         self.names, self.place = ["state", "market", "commodity"], "market"
@@ -59,6 +63,20 @@ class PriceTask(Task):
         from fedchronos_common.tasks.prices.paper import preprocessed
 
         return preprocessed(table, until)
+
+    def index(self, tables: Sequence[pd.DataFrame], wanted: pd.DataFrame | None = None) -> MarketIndex | None:
+        from fedchronos_common.tasks.prices.other_markets import build_index
+
+        return build_index(tables, None if wanted is None else wanted["commodity"].unique())
+
+    def public_names(self, table: pd.DataFrame) -> tuple[str, ...]:
+        markets = table.groupby("commodity")["market"].nunique()
+        return tuple(sorted(markets.nlargest(MOST_CROPS).index))
+
+    def statistic(self, prior: Prior, names: Sequence[str]) -> Statistic | None:
+        from fedchronos_common.tasks.prices.federated_seasons import FederatedSeasons
+
+        return FederatedSeasons(prior.card, names) if names and prior.card.season_clip else None
 
     def dry_run_table(self) -> pd.DataFrame:
         return simulate_prices(markets=1, years=1)
