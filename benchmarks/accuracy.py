@@ -207,6 +207,8 @@ def main() -> None:
         if "priors" in args.parts:
             pool.starmap(build_prior, [(args.out, name) for name in ("prior-2017", "prior-hidden")], 1)
         pool.starmap(score, jobs, 1)
+        pool.close()
+        pool.join()
     if files := sorted(args.out.glob("*.csv")):
         print_tables(pd.concat(pd.read_csv(file, dtype={"name": str}) for file in files))
 

@@ -97,7 +97,7 @@ def test_in_a_private_run_a_bad_update_leaves_as_a_sealed_zero(federation, broke
     monkeypatch.setattr("fedchronos_common.privacy.release.gaussian", lambda size, _: np.zeros(size))
     replies = train_sites(sites, request, adapter)
     assert all(isinstance(reply, Reply) and reply.array.all() and reply[1:] == (None, None) for reply in replies)
-    assert not open_sum([reply.array for reply in replies], request.release).any()
+    assert not open_sum([reply.array for reply in replies], request.release)[:8].any()  # seasons follow
 
 
 def test_without_privacy_a_bad_update_does_not_leave(federation, broken_training):

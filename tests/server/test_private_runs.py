@@ -64,7 +64,10 @@ def test_nothing_but_keys_sealed_arrays_and_fixed_codes_leaves_a_site(prices, tm
             kinds.add(reply.metadata.message_type)
             assert {name: set(record) for name, record in reply.content.items()} == {"arrays": {"adapter"}}
             sealed = reply.content["arrays"]["adapter"].numpy()
-            assert (sealed.dtype, sealed.shape) == (np.uint64, (len(run.prior.subspace),))
+            assert (sealed.dtype, sealed.shape) == (
+                np.uint64,
+                (len(run.prior.subspace) + 7 * len(run.record.settings.crops),),
+            )
             assert np.abs(sealed.view(np.int64)).max() > 2**50
     assert kinds == {"refusal", "introduction", "train"}
     assert run.record.rounds_done == 3

@@ -58,7 +58,8 @@ class Forecaster:
 
     def drawing_on(self, tables: Sequence[pd.DataFrame], wanted: pd.DataFrame) -> "Forecaster":
         """Let the series of ``wanted`` draw on all those of ``tables``."""
-        return replace(self, index=self.task.index(tables, wanted)) if tables else self
+        task = require_task(wanted, self.task.name)
+        return replace(self, index=task.index(tables, wanted)) if tables else self
 
     def prior_from(self, series: pd.DataFrame) -> np.ndarray:
         """Return the first origin from which the prior may forecast each row's series."""

@@ -64,10 +64,10 @@ def test_a_season_is_shrunk_by_its_years(years, kept):
         ("Soybean", "Soyabean"),
         (" onions", "Onion"),
         ("Onion Green", None),
-        ("Coriander(Leaves)", None),
+        ("Coriander-Leaves", "Coriander(Leaves)"),
         ("Cowpea(Veg)", None),
         ("Cotton Seed", None),
-        ("Arhar Dal(Tur Dal)", None),
+        ("Tur Dal", "Arhar Dal(Tur Dal)"),
     ],
 )
 def test_the_portals_names_find_their_curve_and_no_other(name, known):

@@ -46,6 +46,7 @@ class Head(nn.Module):
     """The head of the priors of 0.1.0 and 0.2.0, and the untrained one."""
 
     features, levels, paths, gates = FEATURES, PRICE_LEVELS, PATHS, 0
+    backbone_weight = 1.0  # a factor on the base model's share of a forecast
 
     def __init__(self) -> None:
         super().__init__()
@@ -90,6 +91,7 @@ class WideHead(Head):
 
     features, gates = FEATURES + len(WIDE_FEATURE_NAMES), 1
     levels, paths = PRICE_LEVELS + len(WIDE_LEVEL_NAMES), PATHS + len(WIDE_PATH_NAMES)
+    backbone_weight = 0.5  # it leaves the base model less to add
 
     def __init__(self) -> None:
         super().__init__()

@@ -55,7 +55,7 @@ class Anchored(PriceRecipe):
         self.head, self._card, self._has_trained_head = head or Head.of({}), card, head is not None
         self._days = torch.arange(1, backbone.horizon + 1)
         share = torch.tensor(list(BACKBONE_SHARE.values())) @ interpolation(tuple(BACKBONE_SHARE))
-        self.share = share[self._days, None].to(backbone.device)
+        self.share = self.head.backbone_weight * share[self._days, None].to(backbone.device)
 
     @classmethod
     def of(cls, prior: Prior, backbone: Backbone, context: int) -> "Anchored":
