@@ -64,6 +64,8 @@ def train(
     choose_device(device)
     loaded = Loader(settings).selected(data)
     task, (table, last) = loaded.task, cut_off(loaded, until)
+    if isinstance(settings.get("crops"), str):
+        settings["crops"] = [settings["crops"]]
     if per_building:
         table = task.each_series_alone(table)
     if not (resume and (Path(out) / RUN_FILE).exists()):

@@ -71,11 +71,18 @@ class Loader:
         names = {option: [value] if isinstance(value, str) else value for option, value in self.selection.items()}
         return replace(loaded, table=select(loaded.table, **names)) if names else loaded
 
+    def further(self, data: Data) -> Loaded:
+        """Read data beside the main ones, whose names of columns they need not share."""
+        if self.reading.columns:
+            with suppress(FedChronosError):
+                return self.whole(data)
+        return Loader(vars(self.reading) | {"columns": {}}).whole(data)
+
     def alike(self, main: Loaded, data: Data | None, option: str) -> pd.DataFrame | None:
         """Read further data, if there are any, which must be of the same kind as the main ones."""
         if data is None:
             return None
-        if (loaded := self.whole(data)).task is not main.task:
+        if (loaded := self.further(data)).task is not main.task:
             raise FedChronosError(f"the files of {option} hold {loaded.task.name}, and the others {main.task.name}")
         return loaded.table
 
@@ -117,5 +124,8 @@ def _origin(origin: Day, task: Task) -> int:
     return task.last_step(parse_day(origin)) - 23 + origin.hour
 
 
-def origin_steps(origins: Day | Iterable[Day], task: Task) -> np.ndarray:
-    return np.array([_origin(one, task) for one in ([origins] if isinstance(origins, str | date) else origins)], int)
+def origin_steps(origins: Day | Iterable[Day] | None, task: Task) -> np.ndarray:
+    origins = () if origins is None else origins
+    return np.array(
+        [_origin(one, task) for one in ([origins] if isinstance(origins, str | date | np.datetime64) else origins)], int
+    )

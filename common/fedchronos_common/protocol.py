@@ -116,6 +116,7 @@ class Publication(Record):
     version: int = PROTOCOL_VERSION
     first_day: Annotated[int, Field(ge=0, le=100_000)]
     crops: Annotated[Crops, Field(min_length=1)]
+    members: tuple[tuple[str, str], ...] = ()  # each market and crop in it, so that no site takes itself for others
 
 
 Terms = Request | Delivery | Publication

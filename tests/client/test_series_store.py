@@ -1,6 +1,7 @@
 """A site's files, as a clerk brings them."""
 
 import os
+import re
 from datetime import date, timedelta
 
 import pandas as pd
@@ -170,3 +171,43 @@ def test_dropped_files_count_in_the_order_of_their_arrival(clerk):
         clerk.drops(name, history(price, 1))
         os.utime(clerk.home.prices / name, (when, when))
     assert clerk.prices() == [32]
+
+
+def test_a_file_that_names_no_crop_is_not_taken_for_one_that_it_contradicts(clerk):
+    clerk.imports("prices.csv", history(2000), *BEANS)
+    for name, text in (("prices.csv", history(1500)), ("tomato.csv", history(900, 11, "2025-09-10"))):
+        assert "--commodity" in clerk.imports(name, text, status=1)
+    assert clerk.prices() == [2000] * 40
+
+
+def test_reading_a_file_better_leaves_later_corrections_standing(clerk):
+    clerk.imports("beans.csv", history(30, 3), *BEANS)
+    clerk.imports("fix.csv", history(31, 1))
+    assert "replaces import 1" in clerk.imports("beans.csv", history(30, 3), "--unit", "Rs/kg")
+    assert clerk.prices() == [31, 30, 30]
+
+
+def test_choosing_a_market_afterwards_drops_the_others(clerk):
+    national = "Date,Market,Commodity,Price\n2025-03-02,Agra,Onion,8\n2025-03-02,Pune,Onion,9"
+    clerk.imports("all.csv", national)
+    clerk.imports("all.csv", national, "--markets", "Pune")
+    assert clerk.prices() == [9]
+    assert "stays in use" in clerk.imports("all.csv", national, "--markets", "Agra")
+
+
+def test_the_board_names_an_import_that_changed_an_earlier_price(clerk):
+    clerk.imports("beans.csv", history(30), *BEANS)
+    clerk.drops("slip.csv", history(35, 1))
+    clerk.drops("today.csv", history(31, 1, "2025-09-10"))
+    assert re.search(r"slip.csv\) changes 1 earlier prices, from 2025-08-01", clerk.board())
+
+
+def test_an_undone_file_that_is_dropped_again_counts_again(clerk):
+    clerk.imports("beans.csv", history(30, 1), *BEANS)
+    clerk.drops("fix.csv", history(31, 1))
+    assert clerk.prices() == [31]
+    clerk.site("undo", 2)
+    (clerk.home.prices / "fix.csv").unlink()
+    assert clerk.prices() == [30]
+    clerk.drops("fix.csv", history(31, 1))
+    assert clerk.prices() == [31]

@@ -108,4 +108,4 @@ def read_further(args: argparse.Namespace, files: list[Path] | None) -> Loaded |
     from fedchronos.inputs import Loader
 
     refuse_harmful_outputs(argparse.Namespace(**vars(args) | {"files": files or []}))
-    return Loader(dict(vars(read_options(args)))).whole(files) if files else None
+    return Loader(dict(vars(read_options(args)))).further(files) if files else None

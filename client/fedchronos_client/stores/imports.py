@@ -18,6 +18,7 @@ class Import(Record):
     arrived: datetime
     state: Literal["in use", "undone", "replaced"] = "in use"
     replaces: tuple[int, ...] = ()  # the imports of earlier versions of the same file
+    place: int  # in the order in which imports correct each other: its number, or that of its first reading
     reading: ReadOptions  # as the file was read: what its importer gave, and what earlier imports supplied
     selection: Selection
     headings: tuple[str, str]  # of its dates and its values. Files that share them are taken to be of one layout
@@ -28,7 +29,7 @@ class Import(Record):
     unselected_last_day: date | None  # of the whole file, if the selection left some of it out
     series: tuple[str, ...]  # its first few commodities or buildings
     notices: tuple[str, ...]
-    set_aside: tuple[str, ...]  # the notices about rows whose date cannot be right
+    alerts: tuple[str, ...]  # what the board shows for some days: rows set aside, and earlier values changed
 
 
 class ImportIndex(Record):
@@ -38,7 +39,7 @@ class ImportIndex(Record):
 
     @property
     def in_use(self) -> list[Import]:
-        return [entry for entry in self.imports if entry.state == "in use"]
+        return sorted((entry for entry in self.imports if entry.state == "in use"), key=lambda entry: entry.place)
 
     def marking(self, numbers: set[int], state: str) -> "ImportIndex":
         imports = [entry.but(state=state) if entry.number in numbers else entry for entry in self.imports]

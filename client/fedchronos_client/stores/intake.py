@@ -77,10 +77,15 @@ def read_arrival(arrival: Arrival, earlier: Sequence[Import], task: Task, number
     if not report.date_orders:
         borrowed.pop("dates", None)
     supplied = borrowed | {name: selection[name] for name in selection.keys() - arrival.selection.keys()}
+    if options.encoding != arrival.options.encoding and not arrival.from_before_store:
+        supplied["encoding"] = options.encoding
+    if options.columns != arrival.options.columns:
+        supplied["columns"] = [f"{role}={heading}" for role, heading in options.columns.items()]
     notices = [f"Read with {_as_options(supplied)}, as earlier imports were"] if supplied else []
     role = task.names[-1]
     entry = Import(
         number=number,
+        place=number,
         name=arrival.name,
         sha256=arrival.sha256,
         arrived=datetime.now().astimezone(),
@@ -94,7 +99,7 @@ def read_arrival(arrival: Arrival, earlier: Sequence[Import], task: Task, number
         unselected_last_day=None if unselected is None else unselected[task.time].max().date(),
         series=tuple(rows[role].unique()[:SERIES_LISTED]),
         notices=(*notices, *report.notices()),
-        set_aside=tuple(report.set_aside.sentences("Set aside")),
+        alerts=tuple(report.set_aside.sentences("Set aside")),
     )
     return Intake(entry, rows, _as_options({role: borrowed[role]}) if role in borrowed else None)
 

@@ -5,18 +5,19 @@
 
 import io
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from pathlib import Path, PurePath
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from fedchronos_client.stores.draft import Draft
 from fedchronos_client.stores.drop_folder import SharedOptions, dropped_files
 from fedchronos_client.stores.imports import Import, ImportIndex, Selection
-from fedchronos_client.stores.intake import Arrival, Intake, read_arrival
+from fedchronos_client.stores.intake import Arrival
 from fedchronos_common.artifacts.kit import SiteHome
 from fedchronos_common.artifacts.prior import CARD_FILE, PriorCard
 from fedchronos_common.data.reading.options import ReadOptions
@@ -26,10 +27,8 @@ from fedchronos_common.errors import FedChronosError
 from fedchronos_common.progress import progress
 from fedchronos_common.storage import read_record, write_atomically, write_record
 from fedchronos_common.tasks import task_named
-from fedchronos_common.tasks.task import Task
 
-# A file that lacks or changes more days than this is no correction of another, but about something else.
-CORRECTED_DAYS = 5
+ALERT_DAYS, MOST_ALERTS = 3, 5
 log = logging.getLogger(__name__)
 
 
@@ -40,12 +39,12 @@ class Holdings:
     table: pd.DataFrame | None = None
     today: int = 0  # the last step of its files, which may be later than that of the series chosen from them
     unread: dict[str, str] = field(default_factory=dict)  # files of the drop folder that are set aside, and why
-    set_aside_rows: tuple[str, ...] = ()
+    alerts: tuple[str, ...] = ()
 
     @property
     def notices(self) -> list[str]:
         files = [f"The file {name} is set aside, and not used: {why}" for name, why in self.unread.items()]
-        return [printable(notice) for notice in (*files, *self.set_aside_rows)]
+        return [printable(notice) for notice in (*files, *self.alerts)]
 
     def required(self) -> pd.DataFrame:
         if self.table is None:
@@ -53,69 +52,6 @@ class Holdings:
                 "\n".join([*self.notices, "the site has no data: `fedchronos site import` adds some"])
             )
         return self.table
-
-
-class _Draft:
-    """The store as it will be, once the files that are being taken in have proved to fit."""
-
-    def __init__(self, index: ImportIndex, stored_rows: Callable[[Import], pd.DataFrame], task: Task) -> None:
-        self.index, self._stored_rows, self._task = index, stored_rows, task
-        self.new: dict[int, tuple[Arrival, pd.DataFrame]] = {}
-
-    def _rows(self, entry: Import) -> pd.DataFrame:
-        return self.new[entry.number][1] if entry.number in self.new else self._stored_rows(entry)
-
-    def table(self, report: Report) -> pd.DataFrame | None:
-        extracts = [self._rows(entry) for entry in self.index.in_use]
-        return self._task.reader.merge(extracts, report) if extracts else None
-
-    def add(self, arrival: Arrival) -> None:
-        intake = read_arrival(arrival, self.index.in_use, self._task, len(self.index.imports) + 1)
-        namesakes = [entry for entry in self.index.in_use if PurePath(entry.name).name == PurePath(arrival.name).name]
-        if any(entry.sha256 == intake.entry.sha256 and self._same_rows(entry, intake) for entry in namesakes):
-            return
-        replaced = {entry.number for entry in namesakes if self._replaces(intake, entry)}
-        replaced = set() if arrival.from_before_store else replaced
-        index = self.index.marking(replaced, "replaced")
-        if intake.guessed_series:
-            self._refuse_other_series(intake, index.in_use)
-        self.index = index.but(imports=(*index.imports, intake.entry.but(replaces=sorted(replaced))))
-        self.new[intake.entry.number] = arrival, intake.rows
-
-    def _same_rows(self, entry: Import, intake: Intake) -> bool:
-        return bool(self._rows(entry).drop(columns="source").equals(intake.rows.drop(columns="source")))
-
-    def _replaces(self, intake: Intake, old: Import) -> bool:
-        """Tell the same file, read with better options or edited, from a new download under the portal's one name."""
-        new = intake.entry
-        if (new.reading.columns, new.selection) != (old.reading.columns, old.selection):
-            return False
-        if new.sha256 == old.sha256:
-            return True
-        before, names = self._rows(old), self._task.names
-        if set(before[names].itertuples(index=False)) - set(intake.rows[names].itertuples(index=False)):
-            return False
-        days = self._task.days(before)
-        missing = len(np.setdiff1d(days, self._task.days(intake.rows)))
-        return new.first_day <= old.first_day and missing <= CORRECTED_DAYS and 2 * missing < len(days)
-
-    def _refuse_other_series(self, intake: Intake, earlier: Sequence[Import]) -> None:
-        """A file that names no series is taken for an earlier one's, unless it contradicts that one's history."""
-        task, new = self._task, intake.entry
-        overlapping = [each for each in earlier if each.first_day <= new.last_day and new.first_day <= each.last_day]
-        if not overlapping:
-            return
-        known, claimed = (
-            self._task.reader.merge(list(map(self._rows, overlapping)), Report()),
-            self._task.reader.merge([intake.rows], Report()),
-        )
-        both = known.merge(claimed, on=[task.names[-1], task.time], suffixes=("", "_claimed"))
-        differing = both[~np.isclose(both[task.value], both[f"{task.value}_claimed"])]
-        if (days := len(self._task.days(differing))) > CORRECTED_DAYS:
-            raise FedChronosError(
-                f"{new.name} names no {task.names[-1]}, and differs on {days} days from what was imported with "
-                f"{intake.guessed_series}. Import it with --{task.names[-1]} and the name that it is about"
-            )
 
 
 class SeriesStore:
@@ -143,10 +79,10 @@ class SeriesStore:
                 ) from error
         return self._extracts[path]
 
-    def _draft(self, index: ImportIndex) -> _Draft:
-        return _Draft(index, self._rows, self.task)
+    def _draft(self, index: ImportIndex) -> Draft:
+        return Draft(index, self._rows, self.task)
 
-    def _commit(self, draft: _Draft) -> Holdings:
+    def _commit(self, draft: Draft) -> Holdings:
         """Store a draft, unless its files cannot be merged."""
         report = Report()
         table = draft.table(report)
@@ -168,7 +104,9 @@ class SeriesStore:
         in_use = draft.index.in_use
         ends = [self.task.last_step(entry.unselected_last_day) for entry in in_use if entry.unselected_last_day]
         today = max([self.task.span(table)[1], *(end - self.task.steps_a_day + 1 for end in ends)])
-        return Holdings(table, today, {}, (*in_use[-1].set_aside, *report.set_aside.sentences("Set aside")))
+        recently = datetime.now().astimezone() - timedelta(ALERT_DAYS)
+        alerts = [alert for entry in in_use if entry.arrived > recently for alert in entry.alerts][-MOST_ALERTS:]
+        return Holdings(table, today, {}, (*alerts, *report.set_aside.sentences("Set aside")))
 
     def _dropped(self, unread: dict[str, str]) -> list[Arrival]:
         """Return the files of the drop folder that are new or changed."""
@@ -176,7 +114,11 @@ class SeriesStore:
         is_first = not self._home.import_index.exists()
         shared = SharedOptions.read(self._home.price_settings) if is_first else SharedOptions()
         from_before_store = is_first and self._home.price_settings.exists()
-        for name, path in dropped_files(self._home.prices):
+        files = dict(dropped_files(self._home.prices))
+        if taken.keys() - files.keys():  # a file that comes back after it was deleted has arrived anew
+            taken = {name: digest for name, digest in taken.items() if name in files}
+            write_record(self.index().but(taken=taken), self._home.import_index)
+        for name, path in files.items():
             try:
                 arrival = Arrival(name, content_of(path), shared.reading, shared.selection, from_before_store)
             except (FedChronosError, OSError) as error:
@@ -186,7 +128,7 @@ class SeriesStore:
                 arrivals.append(arrival)
         return arrivals
 
-    def _taking(self, arrivals: Sequence[Arrival], unread: dict[str, str]) -> _Draft:
+    def _taking(self, arrivals: Sequence[Arrival], unread: dict[str, str]) -> Draft:
         """Draft the files that can be read. One may need what another, which comes later, shows of its layout."""
         draft, waiting = self._draft(self.index()), list(arrivals)
         while waiting:

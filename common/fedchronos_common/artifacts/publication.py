@@ -14,7 +14,9 @@ def to_publication(index: MarketIndex) -> tuple[Publication, np.ndarray]:
     """Keep the recent years of the crops with the most prices."""
     skipped = max(index.level.shape[1] - PUBLISHED_DAYS, 0)
     rows = np.sort(np.argsort(-index.markets.sum(1), kind="stable")[:MOST_CROPS])
-    terms = Publication.checked(first_day=index.first_day + skipped, crops=[index.crops[row] for row in rows])
+    terms = Publication.checked(
+        first_day=index.first_day + skipped, crops=[index.crops[row] for row in rows], members=sorted(index.members)
+    )
     return terms, np.stack([index.level[rows, skipped:], index.markets[rows, skipped:]]).ravel()
 
 
@@ -43,4 +45,4 @@ class StoredPublication(Record):
             or not np.all((markets >= 0) & (markets < 1e6))
         ):
             raise ValueError("this is no index")
-        return MarketIndex(self.terms.first_day, level, markets, crops)
+        return MarketIndex(self.terms.first_day, level, markets, crops, frozenset(self.terms.members))

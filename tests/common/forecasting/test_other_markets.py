@@ -1,5 +1,7 @@
 """Each series draws on a causal index of its crop."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,10 @@ from hypothesis import strategies as st
 
 import fedchronos
 from fedchronos.simulated import simulate_prices
+from fedchronos_common.artifacts.publication import StoredPublication, to_publication
 from fedchronos_common.data.market_index import MarketIndex
+from fedchronos_common.forecasting.factory import default_forecaster
+from fedchronos_common.tasks.prices.task import PRICES
 
 ORIGIN = pd.Timestamp("2025-06-30")
 
@@ -91,3 +96,18 @@ def test_a_young_series_takes_its_season_from_the_index():
 def test_loads_have_no_reference(loads):
     with pytest.raises(fedchronos.FedChronosError, match="is for prices"):
         fedchronos.forecast(loads, reference=loads)
+
+
+def test_a_market_does_not_take_its_own_public_prices_for_other_markets(markets):
+    own, _ = markets
+    copy = own.assign(market=own["market"].str.upper(), state="")
+    np.testing.assert_allclose(medians(own, reference=copy), medians(own), rtol=1e-5)
+    published = StoredPublication.of(*to_publication(PRICES.index([copy]))).index()
+    forecasts = replace(default_forecaster(PRICES), index=published).forecast(own, PRICES.step_numbers([ORIGIN]))
+    np.testing.assert_allclose(forecasts.table()["0.5"], medians(own), rtol=1e-5)
+
+
+def test_a_reference_need_not_share_the_headings_of_the_files(markets):
+    own, others = markets
+    renamed = medians(own.rename(columns={"price": "Bhav"}), columns={"price": "Bhav"}, reference=others)
+    np.testing.assert_array_equal(renamed, medians(own, reference=others))

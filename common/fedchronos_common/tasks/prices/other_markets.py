@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fedchronos_common.data.market_index import MarketIndex
+from fedchronos_common.data.reading.names import market_key
 from fedchronos_common.tasks.prices.commodities import commodity_key
 from fedchronos_common.tasks.prices.panel import Panel
-from fedchronos_common.tasks.prices.task import PRICES
 
 
 def build_index(tables: Sequence[pd.DataFrame], crops: Iterable[str] | None = None) -> MarketIndex | None:
@@ -19,7 +19,10 @@ def build_index(tables: Sequence[pd.DataFrame], crops: Iterable[str] | None = No
     for table in tables:
         names = [name for name in table["commodity"].unique() if wanted is None or commodity_key(name) in wanted]
         parts.append(table[table["commodity"].isin(names)])
-    table = pd.concat(parts).drop_duplicates([*PRICES.names, "date"], keep="last") if parts[1:] else parts[0]
+    table = pd.concat(parts, ignore_index=True)
+    if parts[1:]:
+        source, same_day = np.arange(len(parts)).repeat(list(map(len, parts))), [*_keys(table), table["date"]]
+        table = table[source == pd.Series(source).groupby(same_day).transform("max")]
     if table.empty:
         return None
     panel = Panel.mended(table)
@@ -28,8 +31,14 @@ def build_index(tables: Sequence[pd.DataFrame], crops: Iterable[str] | None = No
     return replace(index, crops=tuple(keys), members=frozenset(_names(panel)))
 
 
-def _names(panel: Panel) -> list[tuple[str, ...]]:
-    return list(panel.series[PRICES.names].itertuples(index=False, name=None))
+def _keys(table: pd.DataFrame) -> list[pd.Series]:
+    """Files spell a market differently, and some name no state, so a series is known by its market and crop alone."""
+    keyed = (("market", market_key), ("commodity", commodity_key))
+    return [table[role].map({name: key(name) for name in table[role].unique()}) for role, key in keyed]
+
+
+def _names(panel: Panel) -> list[tuple[str, str]]:
+    return list(zip(*_keys(panel.series), strict=True))
 
 
 def with_index(panel: Panel, index: MarketIndex) -> Panel:
