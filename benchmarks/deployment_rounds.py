@@ -67,7 +67,7 @@ def watch(compose: Compose, run: Run, link: Relay, files: dict[str, bytes]) -> t
     moments: list[Moment] = []
     peaks = dict.fromkeys(("worker", "node", "server", "all"), 0.0)
     with Control.of(compose.server) as control:
-        number, sampled = control.submit(operating.task_for(control, run, wait=900), files), 0.0
+        number, sampled = control.submit(operating.assignment_for(control, run.folder.name, wait=900), files), 0.0
         while not control.submissions(number)[0].ended:
             record = Run.open(run.folder).record
             if record.sites and record.rounds_done == len(moments):
@@ -101,9 +101,8 @@ def full(compose: Compose, link: Relay, episode: Federation, args: argparse.Name
     )
 
     def error(folder: Path | None) -> float:
-        return fedchronos.backtest(
-            episode.prices, folder, origins=episode.origins.astype("datetime64[D]").tolist()
-        ).overall["rel_mae"]
+        origins = episode.origins.astype("datetime64[D]").tolist()
+        return fedchronos.backtest(episode.prices, folder, origins=origins, alone=True).overall["rel_mae"]
 
     print(f"\nError on {episode.name} as a share of the last price's; every private run draws its own noise.")
     print(f"prior alone {error(None):.4f}\ndeployed    {error(run.folder):.4f}", flush=True)

@@ -16,7 +16,7 @@ import fedchronos
 from fedchronos.experiments.loads import baselines
 from fedchronos.experiments.loads.test_set import LONGEST, TestSet
 from fedchronos_common.evaluation.backtest import Backtest
-from fedchronos_common.forecasting.factory import open_forecaster
+from fedchronos_common.forecasting.factory import default_forecaster, open_forecaster
 from fedchronos_common.forecasting.forecasts import Forecasts
 from fedchronos_common.tasks.loads.task import LOADS
 from processes import data_folder
@@ -29,8 +29,8 @@ def by_building(test_set: TestSet, mean: torch.Tensor) -> pd.DataFrame:
     return scores.pivot_table("cv_rmse", "building", "horizon")
 
 
-def finished(test_set: TestSet, prior: Path | None) -> list[Forecasts]:
-    forecaster = open_forecaster(prior, device="cpu", kind=LOADS)
+def calibrated(test_set: TestSet, prior: Path | None) -> list[Forecasts]:
+    forecaster = open_forecaster(prior, device="cpu") if prior else default_forecaster(LOADS, device="cpu")
     return [
         forecaster.forecast(
             test_set.loads[test_set.loads["building"] == name], test_set.origin[test_set.owner == series], LONGEST
@@ -44,7 +44,7 @@ def main() -> None:
     peer = by_building(test_set, baselines.chronos_2(test_set, "amazon/chronos-2", torch.device("cpu")))
     print("Chronos-2:", *peer.mean().round(3))
     for prior in [None, *map(Path, sys.argv[1:])]:
-        parts = finished(test_set, prior)
+        parts = calibrated(test_set, prior)
         ours = by_building(test_set, torch.from_numpy(np.concatenate([part.mean for part in parts])))
         better, coverage = (ours.mean(axis=1) < peer.mean(axis=1)).sum(), Backtest.of(*parts).overall["coverage_80"]
         remarks = f"better than Chronos-2 on {better} of {len(peer)} buildings; {coverage:.0%} in the 80% band"

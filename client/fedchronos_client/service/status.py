@@ -43,7 +43,7 @@ def explain_budget(home: SiteHome) -> Iterator[str]:
         swapped = epsilon_against_other_data(cost, delta=policy.delta)
         yield (
             f"{what} may spend epsilon {epsilon:g}. Someone who sees all that the server sees could then tell whether "
-            f"your data were used in at most {best_guess(cost):.0%} of guesses, where tossing a coin gives 50%. "
+            f"your data were used in up to {best_guess(cost):.1%} of guesses, where tossing a coin gives 50%. "
             f"Against other data in their place, epsilon is {swapped:.1f}, and that share {best_guess(4 * cost):.1%}."
         )
     yield "A server can split its work into any number of runs, so only the limit on all runs binds a dishonest one."

@@ -43,7 +43,10 @@ class Holdings:
 
     @property
     def notices(self) -> list[str]:
-        files = [f"The file {name} is set aside, and not used: {why}" for name, why in self.unread.items()]
+        files = [
+            f"The file {name} is set aside, and not used: {why.removeprefix(f'{name}: ')}"
+            for name, why in self.unread.items()
+        ]
         return [printable(notice) for notice in (*files, *self.alerts)]
 
     def required(self) -> pd.DataFrame:
