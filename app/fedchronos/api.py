@@ -14,7 +14,7 @@ import pandas as pd
 
 from fedchronos.experiments.loads.records import LOAD_PLAN_FILE
 from fedchronos.experiments.prices.records import PLAN_FILE
-from fedchronos.inputs import Data, Day, Loader, Place, cut_off, origin_steps, parse_day
+from fedchronos.inputs import Data, Day, Loaded, Loader, Place, cut_off, origin_steps, parse_day
 from fedchronos.web.board import write_board
 from fedchronos_common.artifacts.prior import CARD_FILE, Prior, PriorCard
 from fedchronos_common.artifacts.runs import RUN_FILE, Run, RunRecord
@@ -25,7 +25,6 @@ from fedchronos_common.forecasting.forecaster import Forecaster
 from fedchronos_common.models.backbone import choose_device
 from fedchronos_common.settings import DEFAULT_MODEL, paper_split
 from fedchronos_common.storage import creating, require_vacant
-from fedchronos_common.tasks import task_of
 from fedchronos_common.tasks.task import Task
 from fedchronos_common.training.dataset import require_history
 from fedchronos_common.training.factory import resume_run, start_run
@@ -103,10 +102,16 @@ def _scorer(task: Task, run: Place | None, model: Place | None, device: str) -> 
     return forecaster
 
 
-def _others(reference: pd.DataFrame | None, own: pd.DataFrame | None) -> list[pd.DataFrame]:
-    if reference is not None and not task_of(reference).has_index:
-        raise FedChronosError(f"--reference is for prices, and these files hold {task_of(reference).name}")
-    return [table for table in (reference, own) if table is not None]
+def _with_others(
+    data: Data, reference: Data | None, options: dict[str, Any], *, alone: bool
+) -> tuple[Loaded, list[pd.DataFrame]]:
+    """Read the series to forecast, and the tables that they draw on."""
+    loader = Loader.only(options)
+    loaded = loader.selected(data)
+    public = loader.alike(loaded, reference, "--reference")
+    if public is not None and not loaded.task.has_index:
+        raise FedChronosError(f"--reference is for prices, and these files hold {loaded.task.name}")
+    return loaded, [table for table in (public, None if alone else loaded.whole) if table is not None]
 
 
 def forecast(
@@ -127,9 +132,7 @@ def forecast(
     ``html`` names a price board to write, as of the last origin. Each series draws on the other markets in ``data``,
     unless it is ``alone``, and on those of ``reference``, which are not forecast.
     """
-    loader = Loader.only(options)
-    loaded = loader.selected(data)
-    others = _others(loader.alike(loaded, reference, "--reference"), None if alone else loaded.whole)
+    loaded, others = _with_others(data, reference, options, alone=alone)
     if html and not loaded.task.has_board:
         raise FedChronosError(f"--html writes a price board, and these files hold {loaded.task.name}")
     steps = origin_steps(origins, loaded.task)
@@ -155,9 +158,7 @@ def backtest(
     **options: Any,
 ) -> Backtest:
     """Score forecasts from past origins: by default all through the last year that nothing was trained on."""
-    loader = Loader.only(options)
-    loaded = loader.selected(data)
-    others = _others(loader.alike(loaded, reference, "--reference"), None if alone else loaded.whole)
+    loaded, others = _with_others(data, reference, options, alone=alone)
     steps = origin_steps(origins, loaded.task)
     forecaster = _scorer(loaded.task, run, model, device).drawing_on(others, loaded.table)
     return Backtest.of(past_forecasts(loaded.table, forecaster, steps, horizon))

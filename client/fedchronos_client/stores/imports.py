@@ -41,6 +41,9 @@ class ImportIndex(Record):
     def in_use(self) -> list[Import]:
         return sorted((entry for entry in self.imports if entry.state == "in use"), key=lambda entry: entry.place)
 
+    def having_taken(self, name: str, sha256: str) -> "ImportIndex":
+        return self.but(taken=self.taken | {name: sha256})
+
     def marking(self, numbers: set[int], state: str) -> "ImportIndex":
         imports = [entry.but(state=state) if entry.number in numbers else entry for entry in self.imports]
         return self.but(imports=imports)

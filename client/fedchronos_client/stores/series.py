@@ -144,7 +144,7 @@ class SeriesStore:
                     failed.append(arrival)
                 else:
                     unread.pop(arrival.name, None)
-                    draft.index = draft.index.but(taken=draft.index.taken | {arrival.name: arrival.sha256})
+                    draft.index = draft.index.having_taken(arrival.name, arrival.sha256)
             waiting = failed if len(failed) < len(waiting) else []
         return draft
 
@@ -175,7 +175,7 @@ class SeriesStore:
                 draft.add(arrival := Arrival(file.name, content_of(file), options, selection))
                 with suppress(ValueError):  # it lies outside the drop folder
                     name = str(file.resolve().relative_to(self._home.prices.resolve()))
-                    draft.index = draft.index.but(taken=draft.index.taken | {name: arrival.sha256})
+                    draft.index = draft.index.having_taken(name, arrival.sha256)
             self._commit(draft)
             return len(draft.new), self.holdings()
 

@@ -53,11 +53,15 @@ def weekly_steps(weeks: np.ndarray) -> np.ndarray:
     return harmonics(days) - harmonics(days - 7)
 
 
+def _week_weights(changes: pd.DataFrame) -> pd.Series:
+    """Markets share their shocks, so a week counts at most once however many of them reported."""
+    return changes["markets"] / (changes["markets"] + 2)
+
+
 def fit_curve(changes: pd.DataFrame, shrink_years: float = SHRINK_YEARS) -> np.ndarray:
     """Fit one commodity's curve to its rows of ``weekly_changes``, by ridge regression."""
     design = weekly_steps(changes["week"].to_numpy())
-    # Markets share their shocks, so a week counts at most once however many of them reported.
-    weighted = design.T * (changes["markets"] / (changes["markets"] + 2)).to_numpy()
+    weighted = design.T * _week_weights(changes).to_numpy()
     one_year = WEEKS_A_YEAR * np.square(weekly_steps(np.arange(365) / 7)).mean(axis=0)
     return np.linalg.solve(
         weighted @ design + np.diag(shrink_years * one_year), weighted @ changes["change"].to_numpy()
@@ -66,7 +70,7 @@ def fit_curve(changes: pd.DataFrame, shrink_years: float = SHRINK_YEARS) -> np.n
 
 def confidence_of(changes: pd.DataFrame) -> float:
     """Tell, from 0 to 1, how many years of ``weekly_changes`` a curve rests on."""
-    years = float((changes["markets"] / (changes["markets"] + 2)).sum()) / WEEKS_A_YEAR
+    years = float(_week_weights(changes).sum()) / WEEKS_A_YEAR
     return years / (years + SHRINK_YEARS)
 
 
